@@ -4,40 +4,30 @@ Numba's own pools abort when two Python threads enter them, or do not survive a 
 on ordinary threads, do neither.
 """
 
-import logging
 import os
+import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, cached_property
 from typing import Any, TypeVar
-
-from numba import config, njit
-from numba.core import event
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-THREADS: int = config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+THREADS = int(os.environ.get("NUMBA_NUM_THREADS") or _CORES)
 _worker = threading.local()
-
-
-class _QuickCache(FunctionCache):
-    """Numba imports its whole compiler, and SciPy, before it reads a cached kernel. This saves that half second."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
+_plain_steps = ContextVar("plain_steps", default=0)  # how many more a `LazyKernel` may take uncompiled
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile `function` on first use, and keep the result on disk."""
-    compiled = njit(nogil=True, error_model="numpy", **options)(function)
-    compiled._cache = _QuickCache(function)
-    return compiled
+    from ringfence.compiler import compiled
+
+    return compiled(function, **options)
 
 
 def fast_kernel(function: Callable[..., Any]) -> Any:
@@ -45,17 +35,37 @@ def fast_kernel(function: Callable[..., Any]) -> Any:
     return kernel(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
 
 
-class _CompileNotice(event.Listener):
-    """Says why a first run waits. Kernels that come from the cache on disk do not set it off."""
+class LazyKernel:
+    """A kernel of arrays that does not even import Numba until it must. It may call the plain functions `helpers`."""
 
-    def on_start(self, _: event.Event) -> None:
-        logging.getLogger(__name__).info("Compiling for this processor. This happens once, and takes up to 30 s.")
+    def __init__(self, function: Callable[..., Any], *helpers: Callable[..., Any]) -> None:
+        self._function, self._helpers = function, helpers
 
-    def on_end(self, _: event.Event) -> None:
-        pass
+    @cached_property
+    def compiled(self) -> Any:
+        return kernel(self._function, helpers=self._helpers)
+
+    def plain(self, *arrays: Any) -> Any:
+        """The same function, run by Python. Views give Python's own numbers, which are quicker than NumPy's."""
+        return self._function(*map(memoryview, arrays))
 
 
-event.register("numba:compile", _CompileNotice())
+@contextmanager
+def short_run(steps: int = 300_000) -> Iterator[None]:
+    """For a process that ends with the block. Python takes so many `steps` of a loop in less time than Numba loads."""
+    token = _plain_steps.set(steps)
+    try:
+        yield
+    finally:
+        _plain_steps.reset(token)
+
+
+def is_quicker_plain(steps: int) -> bool:
+    """Whether to run a `LazyKernel` of so many steps uncompiled. If so, they are counted as taken."""
+    if steps >= _plain_steps.get() or "numba" in sys.modules:
+        return False
+    _plain_steps.set(_plain_steps.get() - steps)
+    return True
 
 
 @cache

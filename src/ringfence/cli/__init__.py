@@ -84,6 +84,6 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(SIGNALLED + number))
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Searching the libraries' objects for cycles, while they load and again at exit, is a fifth of a short run.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     app(prog_name="ringfence")

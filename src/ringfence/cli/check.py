@@ -49,10 +49,11 @@ def check(
     from ringfence.checking import check_files
     from ringfence.cluster import connect
     from ringfence.model import load_model
+    from ringfence.parallel import short_run
 
     loaded = load_model(model)
     target = output or (None if sys.stdout.isatty() else "-")
-    with connect(cluster) as client:
+    with connect(cluster) as client, short_run():
         tally = check_files(loaded, data, target, by=by, repair=repair, sort=sort, client=client)
 
     rows_printed = str(target) == "-"
