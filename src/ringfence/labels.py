@@ -29,6 +29,14 @@ class Label:
         several = isinstance(values, Iterable) and not isinstance(values, str)
         return cls(column, tuple(map(str, values if several else [values])))
 
+    @classmethod
+    def asked(cls, column: str | None, values: Any, fitted: "Label | None") -> "Label":
+        """The label to measure against. What is not given is as when the model was `fitted`."""
+        fitted = fitted or cls("", ())
+        if not (column := column or fitted.column):
+            raise InputError("Give --label COLUMN and --normal VALUE, to say which rows are truly normal.")
+        return cls.of(column, fitted.values if values is None else values)
+
     def read(self, rows: pl.DataFrame) -> pl.Series:
         """The labels as text; null where blank."""
         return as_text(rows[find_column(self.column, rows.columns)])

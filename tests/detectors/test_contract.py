@@ -67,7 +67,9 @@ def test_is_a_scikit_learn_estimator(name):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # One check wants flags among 300 clean training rows, which at 1% out of sample there need not be.
-        detector = make(name, false_alarm_rate=0.2, **({"epochs": 2} if name in NETWORKS else {}))
+        detector = make(name, false_alarm_rate=0.2)
+        if name in NETWORKS:  # the checks bring rows of seven widths, and JAX compiles the network for each
+            detector.set_params(hidden=(2,), epochs=2)
         results = check_estimator(detector, on_fail=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
 

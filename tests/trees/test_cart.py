@@ -72,7 +72,7 @@ def test_splits_on_one_category_merge():
 @pytest.mark.parametrize(
     ("params", "y", "cause"),
     [
-        ({"criterion": "gain"}, [0, 1], "gini, entropy"),
+        ({"criterion": "gain"}, [0, 1], "'gini', 'entropy'"),
         ({"max_depth": 0}, [0, 1], "max_depth"),
         ({"min_samples_leaf": None}, [0, 1], "min_samples_leaf"),
         ({}, ["a", None], "index 1"),

@@ -8,7 +8,6 @@ import typer
 from ringfence.cli.options import ClusterAddress, DataPaths, KindColumn, LabelColumn, ModelPath, NormalValues
 from ringfence.cli.terminal import say, table
 from ringfence.cli.wording import count, heading, percent
-from ringfence.errors import InputError
 
 _QUALITY = {
     "tpr": ("TPR", "anomalous rows that are flagged"),
@@ -46,12 +45,9 @@ def evaluate(
     from ringfence.model import load_model
 
     loaded = load_model(model)
-    fitted = loaded.summary.label if loaded.summary else None
-    if label is None and fitted is None:
-        raise InputError("Give --label COLUMN and --normal VALUE, to say which rows are truly normal.")
-    column, values = (fitted.column, fitted.values) if fitted else ("", ())
+    truth = Label.asked(label, normal or None, loaded.summary.label if loaded.summary else None)
     with connect(cluster) as client:
-        measures = evaluate_files(loaded, data, Label.of(label or column, normal or values), kind, client)
+        measures = evaluate_files(loaded, data, truth, kind, client)
     if as_json:
         say(json.dumps(measures, indent=2))
     else:

@@ -2,8 +2,6 @@
 
 import json
 import math
-import shutil
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,14 +15,10 @@ from ringfence.errors import InputError
 from ringfence.files import check_output
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from ringfence.series.detector import Scan, WindowDetector
-    from ringfence.series.inputs import Series
 
 _SPANS_SHOWN = 20
 _CHANNELS_SHOWN = 3
-_PLOT_HEIGHT = 5
 
 
 def series(
@@ -123,13 +117,15 @@ def _load(path: Path) -> "WindowDetector":
 
 
 def _show(scan: "Scan", most: int) -> None:
+    from ringfence.cli.series_plot import plot
+
     series = scan.series
     spans, alarms = scan.spans.head(most).to_dicts(), int(scan.spans["anomaly"].sum())
     outcome = f"{count(alarms, 'span')} above" if alarms else "No span above"
     say(f"{outcome} the threshold of {scan.threshold:.3g}, in {count(len(scan.scores), 'point')}.", "bold")
     if series.symbols is None:
         for name in list(dict.fromkeys([span["channel"] for span in spans] or series.channels))[:_CHANNELS_SHOWN]:
-            _plot(series, name, [(n, span) for n, span in enumerate(spans, 1) if span["channel"] == name])
+            plot(series, name, [(n, span) for n, span in enumerate(spans, 1) if span["channel"] == name])
     for number, span in enumerate(spans, 1):
         place = f"points {span['start']:,} to {span['end'] - 1:,}"
         when = f"{span['start_time']} to {span['end_time']} ({place})" if "start_time" in span else place
@@ -145,39 +141,3 @@ def _show(scan: "Scan", most: int) -> None:
         say(f"\nAnd {count(rest, 'lower span')}: see them with --top or --json.", "dim")
     if not spans:
         say("\nFor the highest spans all the same, add --top 3.", "dim")
-
-
-def _plot(series: "Series", name: str, spans: list[tuple[int, dict[str, Any]]]) -> None:
-    """A channel's range of values in each column of the terminal, with the spans marked beneath."""
-    import numpy as np
-
-    values = series.values[:, series.channels.index(name)]
-    if np.isnan(values).all():
-        return
-    width = min(max(shutil.get_terminal_size((110, 24)).columns - 14, 20), 96, len(values))
-    edges = np.arange(width) * len(values) // width
-    labels = [f"{np.nanmax(values):.4g}", *[""] * (_PLOT_HEIGHT - 2), f"{np.nanmin(values):.4g}"]
-    say(f"\n{inline(name)}")
-    for label, line in zip(
-        labels, _bands(np.fmin.reduceat(values, edges), np.fmax.reduceat(values, edges)), strict=True
-    ):
-        say(f"{label:>11} |{line}".rstrip())
-    marks, columns = [" "] * width, np.searchsorted(edges, np.sort(series.points), "right") - 1
-    for _, span in spans:
-        first, last = columns[span["start"]], columns[span["end"] - 1]
-        marks[first : last + 1] = "^" * (last + 1 - first)
-    for number, span in reversed(spans[:9]):
-        marks[columns[span["peak"]]] = str(number)
-    if spans:
-        say(" " * 13 + "".join(marks).rstrip(), "red")
-
-
-def _bands(lows: "np.ndarray", highs: "np.ndarray") -> list[str]:
-    """Lines of half blocks, filled in each column from its low to its high."""
-    import numpy as np
-
-    least, levels = np.nanmin(lows), 2 * _PLOT_HEIGHT
-    low, high = np.rint((np.array([lows, highs]) - least) / (np.nanmax(highs) - least or 1) * (levels - 1))
-    filled = [(low <= level) & (level <= high) for level in range(levels)]
-    blocks = " ▄▀█" if "utf" in (sys.stdout.encoding or "").lower() else " .'#"
-    return ["".join(blocks[i] for i in filled[row] + 2 * filled[row + 1]) for row in range(levels - 2, -1, -2)]

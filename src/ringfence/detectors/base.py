@@ -8,13 +8,14 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ringfence.data.schema import Rows, Schema
-from ringfence.detectors.checks import check_choice, check_range, checked_array, require
 from ringfence.detectors.encoding import Encoding
 from ringfence.detectors.estimator import OutlierEstimator, as_table
 from ringfence.detectors.ledger import Ledger, row_keys
 from ringfence.detectors.outliers import ordinary_rows
+from ringfence.detectors.stored import checked_array, require
 from ringfence.errors import InputError
 from ringfence.parallel import map_blocks
+from ringfence.parameters import check_choice, check_range
 
 FOLDS = 5
 BLOCK = 2048
@@ -196,6 +197,10 @@ class Detector(OutlierEstimator):
         check_range("contamination", self.contamination, 0, 0.5)
         check_choice("scale", self.scale, ("auto", None))
         self._check_params()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """joblib hands its workers read-only arrays, for which every kernel would be compiled a second time."""
+        super().__setstate__(copy.deepcopy(state))
 
     def to_state(self) -> dict[str, Any]:
         """Plain data from which `from_state` makes the same detector."""

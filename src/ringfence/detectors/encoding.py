@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ringfence.data.schema import Feature, Schema
-from ringfence.detectors.checks import checked_array, require
 from ringfence.detectors.scaling import Scaling, scale
+from ringfence.detectors.stored import checked_array, require
 from ringfence.parallel import kernel
 
 NO_COLUMN, UNSEEN = -1, -2  # slots for levels without a column: those that training rows had, and the others

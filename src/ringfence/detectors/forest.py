@@ -7,8 +7,9 @@ import numpy as np
 
 from ringfence.data.schema import Rows
 from ringfence.detectors.base import Detector
-from ringfence.detectors.checks import check_choice, check_count, checked_array, require
 from ringfence.detectors.forest_trees import Growth, Trees, grow, typical_lengths
+from ringfence.detectors.stored import checked_array, require
+from ringfence.parameters import check_choice, check_count
 
 
 class IsolationForest(Detector):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ringfence.detectors.checks import require
+from ringfence.detectors.stored import require
 from ringfence.parallel import kernel, map_blocks
 
 LEAF = -1

@@ -4,14 +4,14 @@ import copy
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from ringfence.data.schema import Rows
 from ringfence.detectors.base import Detector
-from ringfence.detectors.checks import check_choice, check_count, check_range, checked_array, require
+from ringfence.detectors.stored import checked_array, require
 from ringfence.detectors.svdd_kernel import Expansion, Kernel
 from ringfence.detectors.svdd_solver import LARGEST_SET, Problem, Solution, leave_one_out, solve
 from ringfence.errors import InputError
+from ringfence.parameters import check_choice, check_count, check_range
 
 KERNELS = ("gaussian", "linear", "polynomial")
 SHARPNESS = (4.0, 2.0, 1.0)  # the default gamma, times the median squared distance between rows
@@ -57,15 +57,13 @@ class _OneClass(Detector):
 
     def places(self, X: Rows) -> np.ndarray:
         """Whether each row is "inside", "on" or "outside" the boundary. Support vectors are on it or outside."""
-        check_is_fitted(self)
         scores = self.anomaly_score(X)
         band = self.tolerance_ * (4 if self._is_sphere else 2)
         return np.select([scores > 0, scores >= -band], ["outside", "on"], "inside")
 
     def _check_params(self) -> None:
         check_choice("kernel", self.kernel, KERNELS)
-        check_count("degree", self.degree)
-        check_range("degree", self.degree, 1, 10)
+        check_count("degree", self.degree, most=10)
         if self.nu is not None and self.C is not None:
             raise InputError("Give nu or C, not both: with N rows, C is 1 / (nu N).")
         if self.nu is not None:
@@ -171,7 +169,6 @@ class _OneClass(Detector):
         return np.where(np.isfinite(scores), scores, 1e300)  # a polynomial can overflow, and only far outside
 
     def _restore(self, width: int) -> None:
-        self._check_params()
         vectors = checked_array(self.vectors_, np.float64, None, width)
         weights = checked_array(self.weights_, np.float64, len(vectors))
         numbers = [self.gamma_, self.level_, self.centre_norm_, self.tolerance_]

@@ -20,7 +20,6 @@ from ringfence.export.ceilings import with_ceilings
 from ringfence.extract import extract_audited
 from ringfence.fitting.features import choose_features, warn_of_labels
 from ringfence.fitting.options import choose_detector, choose_label
-from ringfence.fitting.sample import NORMAL, OTHER, UNLABELLED, Sample
 from ringfence.fitting.services import allow_services
 from ringfence.fitting.source import training_job
 from ringfence.labels import Label
@@ -28,6 +27,7 @@ from ringfence.model import Model
 from ringfence.network.meters import recognise
 from ringfence.progress import task
 from ringfence.rules import RuleSet
+from ringfence.sample import NORMAL, OTHER, UNLABELLED, Sample
 from ringfence.summary import Flagged, HeldOut, Service, Summary
 
 logger = logging.getLogger(__name__)

@@ -14,10 +14,10 @@ from scipy.special import bdtrc
 from ringfence.batches import Job, Place
 from ringfence.data.read import Batch
 from ringfence.data.schema import Feature
-from ringfence.fitting.sample import NORMAL, Sample
 from ringfence.labels import Label
 from ringfence.rules import RuleSet
 from ringfence.rules.condition import Condition, Rule
+from ringfence.sample import NORMAL, Sample
 from ringfence.summary import Service
 
 FEWEST_ROWS = 5

@@ -45,7 +45,7 @@ def channels_to_draw(scan: Scan) -> list[str]:
 
 def channel(series: Series, name: str) -> np.ndarray:
     """A channel's values at the positions that spans count: the user's rows, in order of time."""
-    return series.values[np.sort(series.points), series.channels.index(name)]
+    return series.values[series.sorted_points, series.channels.index(name)]
 
 
 def scores_in_order(scan: Scan) -> np.ndarray:

@@ -15,7 +15,10 @@ from ringfence.labels import Label
 from ringfence.model import Model
 from ringfence.network.streams import ahead
 from ringfence.report.page import render_page
+from ringfence.report.quality import quality
 from ringfence.report.ranges import Ranges
+from ringfence.report.reasons import reasons
+from ringfence.report.survey import survey
 
 
 def table_page(model: Model, data: Any, title: str | None, label: str | None, normal: Any, kind: str | None) -> str:
@@ -38,17 +41,9 @@ def table_page(model: Model, data: Any, title: str | None, label: str | None, no
 
 
 def _checked(model: Model, data: Any, column: str | None, normal: Any, kind: str | None) -> dict[str, Any]:
-    # These import scikit-learn, which a report of the rules alone does without.
-    from ringfence.report.quality import quality
-    from ringfence.report.reasons import reasons
-    from ringfence.report.survey import survey
-
     label, asked = model.summary.label if model.summary else None, bool(column or normal is not None or kind)
-    if asked and not (column or label):
-        raise InputError("Give --label COLUMN and --normal VALUE, to say which rows are truly normal.")
     if asked:
-        fitted = label or Label("", ())
-        label = Label.of(column or fitted.column, fitted.values if normal is None else normal)
+        label = Label.asked(column, normal, label)
     batches = _batches(model, data, text=[*filter(None, [label.column if label else None, kind])])
     first = next(batches)
     if label and not asked and not match_names([label.column], first.columns):

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ import polars as pl
 from ringfence import detectors, storage
 from ringfence.errors import InputError
 from ringfence.files import FilePath
+from ringfence.parameters import check_choice, check_count
 from ringfence.series.calibration import Calibration
 from ringfence.series.explain import explain
 from ringfence.series.features import join
@@ -109,8 +110,7 @@ class WindowDetector:
 
         If the detector is not fitted, the series of a list are compared with each other.
         """
-        if aggregate not in AGGREGATES:
-            raise InputError(f"aggregate must be one of {', '.join(AGGREGATES)}, not {aggregate!r}.")
+        check_choice("aggregate", aggregate, AGGREGATES)
         scores, threshold = self._score_each(series)
         totals = np.array([AGGREGATES[aggregate](each, threshold) for each in scores], float)
         return totals if is_many(series) else float(totals[0])
@@ -134,7 +134,7 @@ class WindowDetector:
     def scan(self, series: Any, top: int | None = None) -> Scan:
         """The point scores, the threshold and the spans, from one pass."""
         if top is not None:
-            _check_count("top", top, 1)
+            check_count("top", top)
         (one,), panel = self._prepare([_only(series)])
         scores, candidates = panel.score(self._query(one), top or _EXACT_SPANS)
         threshold = panel.threshold(self.false_alarm_rate)
@@ -227,12 +227,12 @@ class WindowDetector:
 
     def _check_parameters(self) -> None:
         if self.window != "auto":
-            _check_count('window, unless "auto",', self.window, 2 if self.distance in ("znorm", "correlation") else 1)
-        _check_count("hop", self.hop, 1)
+            check_count('window, unless "auto",', self.window, 2 if self.distance in ("znorm", "correlation") else 1)
+        check_count("hop", self.hop)
         if self.k is not None:
-            _check_count("k", self.k, 1, most=1000)
-        if self.distance is not None and self.distance not in DISTANCES:
-            raise InputError(f"distance must be one of {', '.join(DISTANCES)}, not {self.distance!r}.")
+            check_count("k", self.k, most=1000)
+        if self.distance is not None:
+            check_choice("distance", self.distance, DISTANCES)
         if not isinstance(self.false_alarm_rate, Real) or not 0 <= self.false_alarm_rate < 1:
             raise InputError(f"false_alarm_rate must be at least 0 and below 1, not {self.false_alarm_rate!r}.")
         if self.detector is not None and (self.distance or self.k):
@@ -245,12 +245,6 @@ def _only(data: Any) -> Series:
     if is_many(data) and len(data) > 1:
         raise InputError(f"This takes one series, but a list is many ({len(data)} here). Pass them one at a time.")
     return as_series(data[0] if is_many(data) else data)
-
-
-def _check_count(name: str, value: Any, least: int, most: float = np.inf) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        allowed = f"from {least} to {most}" if most < np.inf else f"of at least {least}"
-        raise InputError(f"{name} must be a whole number {allowed}, not {value!r}.")
 
 
 def _check_lengths(many: Sequence[Series], views: Sequence[View], what: str) -> None:

@@ -35,10 +35,11 @@ class Series:
 
     def positions(self, points: Any) -> np.ndarray:
         """The first position at or after each point."""
-        return np.searchsorted(self._sorted_points, points)
+        return np.searchsorted(self.sorted_points, points)
 
     @cached_property
-    def _sorted_points(self) -> np.ndarray:
+    def sorted_points(self) -> np.ndarray:
+        """The point of each position."""
         return np.sort(self.points)
 
     def like(self, channels: tuple[str, ...], symbols: tuple[str, ...] | None) -> "Series":

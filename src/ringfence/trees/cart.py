@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ringfence.data.schema import Rows, Schema
 from ringfence.errors import InputError
+from ringfence.parameters import check_choice, check_count
 from ringfence.rules.text import spell
 from ringfence.trees.criterion import ENTROPY, MISCLASSIFICATION, SQUARED_ERROR, Classes, Criterion, Numbers
 from ringfence.trees.grower import grow
@@ -40,10 +41,10 @@ class _DecisionTree(BaseEstimator, ABC):
 
     def fit(self, X: Rows, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree. `X` may have missing values, and, as a frame, categories. Rows of weight 0 do not count."""
-        for name in ("max_depth", "min_samples_leaf", "max_leaf_nodes"):
-            value = getattr(self, name)
-            if not (int(value) >= 1 if isinstance(value, Integral) else value is None and name.startswith("max")):
-                raise InputError(f"{name} must be a whole number of at least 1, but is {value!r}.")
+        for name, limit in ("max_depth", self.max_depth), ("max_leaf_nodes", self.max_leaf_nodes):
+            if limit is not None:
+                check_count(name, limit)
+        check_count("min_samples_leaf", self.min_samples_leaf)
         X = self._table(X, reset=True)
         self.schema_ = Schema.infer(X)
         matrix, y = self.schema_.encode(X), column_or_1d(y, warn=True)
@@ -145,8 +146,7 @@ class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):
         return self.classes_[largest]
 
     def _criterion(self, y: np.ndarray, weights: np.ndarray, counted: np.ndarray) -> Criterion:
-        if self.criterion not in list(_MEASURES):
-            raise InputError(f"criterion must be one of {', '.join(_MEASURES)}, but is {self.criterion!r}.")
+        check_choice("criterion", self.criterion, _MEASURES)
         if y.dtype.kind in "fO":
             for row, label in enumerate(y.tolist()):
                 if not (isinstance(label, str | Integral) or (isinstance(label, float) and isfinite(label))):

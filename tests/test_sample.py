@@ -5,8 +5,8 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ringfence.fitting.sample import NORMAL, OTHER, UNLABELLED, Sample
 from ringfence.labels import Label
+from ringfence.sample import NORMAL, OTHER, UNLABELLED, Sample
 
 ROWS = pl.DataFrame({"place": range(3000), "y": ["ok"] * 2000 + ["bad"] * 990 + [None] * 10})
 
