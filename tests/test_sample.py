@@ -28,3 +28,11 @@ def test_each_group_is_counted_and_sampled_evenly_in_order():
     assert [drawn.group(group).height for group in (NORMAL, OTHER, UNLABELLED)] == [400, 400, 10]
     assert drawn.rows["place"].is_sorted()
     assert np.histogram(drawn.group(NORMAL)["place"], 4, (0, 2000))[0].min() > 70
+
+
+def test_the_sample_lets_go_of_the_batches():
+    random = np.random.default_rng(0)
+    batches = (pl.select(url=pl.format(f"{number}/{{}}/{'x' * 100}", pl.int_range(1000))) for number in range(50))
+    rows = reduce(Sample.merge, (Sample.of(batch, None, 1000, random) for batch in batches)).rows
+    assert rows.n_chunks() == 1
+    assert rows.to_arrow(compat_level=pl.CompatLevel.newest()).get_total_buffer_size() < 2 * 1000 * 100

@@ -58,4 +58,13 @@ class Sample:
             members = np.flatnonzero(self.groups == group)
             if len(members) > self.size:
                 kept[members[np.argpartition(self.keys[members], self.size)[self.size :]]] = False
-        return replace(self, rows=self.rows.filter(kept), groups=self.groups[kept], keys=self.keys[kept])
+        rows = compact(self.rows[np.flatnonzero(kept)])
+        return replace(self, rows=rows, groups=self.groups[kept], keys=self.keys[kept])
+
+
+def compact(rows: pl.DataFrame) -> pl.DataFrame:
+    """Rows that are kept from many batches, in one piece and with their own copy of their text.
+
+    Polars would keep a piece for each batch, and with it all the text of the batch.
+    """
+    return rows.rechunk().with_columns(pl.col(pl.String) + "")

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +49,14 @@ def test_fit_reports_on_its_rows_unless_they_were_piped(run, saved, words):
     assert "of 800 rows flagged" in words("report.html") and "ROC curve" in words("report.html")
     run("fit - --label label --normal normal -o new.fence --report report.html", stdin=Path("flows.csv").read_bytes())
     assert "No rows were checked" in words("report.html")
+
+
+def test_a_report_of_rules_alone_does_without_scikit_learn(run, saved, web_model):
+    web_model.rules_only().save("rules.fence")
+    code = "import sys, ringfence as rf; rf.write_report(rf.load('rules.fence'), 'r.html', 'flows.csv')"
+    code += "; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "jinja2" in loaded and "sklearn" not in loaded
 
 
 def test_demo_writes_a_report(run, words):

@@ -17,7 +17,7 @@ from ringfence.data.schema import Feature
 from ringfence.labels import Label
 from ringfence.rules import RuleSet
 from ringfence.rules.condition import Condition, Rule
-from ringfence.sample import NORMAL, Sample
+from ringfence.sample import NORMAL, Sample, compact
 from ringfence.summary import Service
 
 FEWEST_ROWS = 5
@@ -53,7 +53,7 @@ class Sightings:
         counts = counts.sort("flagged", "rows", _VALUE, descending=True).head(_MOST_VALUES)
         likely = counts.filter(4 * pl.col("flagged") >= pl.col("rows"))[_VALUE]
         is_early = pl.int_range(pl.len()).over(_VALUE) < _EXAMPLES
-        return cls(counts, examples.filter(pl.col(_VALUE).is_in(likely.implode()), is_early))
+        return cls(counts, compact(examples.filter(pl.col(_VALUE).is_in(likely.implode()), is_early)))
 
     def recurring(self, fewer_than: float) -> pl.DataFrame:
         """The rare values that recur and are mostly flagged, beyond what chance gives among thousands of ports."""
@@ -99,7 +99,7 @@ def allow_services(
     sampled = min(total, sample.size)
     services = []
     # Ports first: they name a service more narrowly than its protocol does.
-    for feature, found in sorted(seen.items(), key=lambda item: -item[1].counts.height):
+    for feature, found in sorted(seen.items(), key=lambda item: (-item[1].counts.height, item[0].name)):
         examples = {}
         for value, count in found.recurring(LEARNABLE * total / sampled).select(_VALUE, "rows").rows():
             rows = found.examples.filter(pl.col(_VALUE) == value).drop(_VALUE)

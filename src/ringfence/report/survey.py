@@ -13,7 +13,7 @@ from ringfence.evaluation import Evaluation, kinds_of
 from ringfence.labels import Label
 from ringfence.model import Model
 from ringfence.rules.explain import FINDING, merge_findings
-from ringfence.sample import Sample
+from ringfence.sample import Sample, compact
 
 SAMPLE_ROWS = 10_000  # of each: normal, with another label, and unlabelled
 MOST_REASONS, MOST_EXAMPLES = 200, 1000
@@ -80,7 +80,7 @@ class Survey:
         )
         kinds = self.kinds.group_by(*REASON, "kind").agg(pl.col("rows").sum())
         kinds = kinds.join(findings, on=REASON, how="semi", nulls_equal=True)
-        return replace(self, alerts=self.alerts[chosen], examples=self.examples[chosen], kinds=kinds)
+        return replace(self, alerts=compact(self.alerts[chosen]), examples=compact(self.examples[chosen]), kinds=kinds)
 
 
 def survey(model: Model, batches: Iterable[pl.DataFrame], label: Label | None, kind: str | None) -> Survey:
