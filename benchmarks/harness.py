@@ -16,9 +16,3 @@ def best_times(*jobs, repeats=3):
             job()
             taken.append(time.perf_counter() - start)
     return [min(taken) for taken in times]
-
-
-def compare(work, ours, peer, theirs, repeats=3):
-    """Print how many times faster `ours` is than `theirs`, as a row of a Markdown table."""
-    our_time, their_time = best_times(ours, theirs, repeats=repeats)
-    print(f"| {work} | {peer} | {their_time / our_time:.1f}x | {our_time:.3g} s | {their_time:.3g} s |", flush=True)

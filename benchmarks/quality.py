@@ -1,0 +1,149 @@
+"""How well things detect, on public data: `python benchmarks/quality.py [NAME]...`, with the names of the functions."""
+
+import json
+import logging
+import sys
+
+import numpy as np
+from harness import DATA
+from sklearn.metrics import roc_auc_score
+
+import ringfence as rf
+from ringfence.detectors import default_detector
+from ringfence.export import assess
+
+FIGURES = "false alarms {:.3f}  caught {:.3f}  by the detector {:.3f}  rules {:.0f}  conditions {:.0f}"
+FLOWS = {
+    "Five captures": [
+        DATA / "pcap" / name for name in ("1kxun.pcap", "alexa-app.pcapng", "skype.pcap", "iphone.pcap", "android.pcap")
+    ],
+    "Zeek, slips_mixed": DATA / "flows/zeek/slips_mixed_conn.json.log",
+    "Zeek, zat_conn": DATA / "flows/zeek/zat_conn.log",
+}
+
+
+def detectors():
+    """Each detector's mean ROC-AUC, detection rate and false alarms over the fixed splits, at a rate of 1%."""
+    tables = [dict(np.load(path)) for path in sorted((DATA / "suite/tables").glob("*.npz"))]
+    for name, make in {"default": default_detector, "knn": rf.KNN, "forest": rf.IsolationForest}.items():
+        results = []
+        for table in tables:
+            detector, y = make(random_state=0).fit(table["train"]), table["y"]
+            scores = detector.anomaly_score(table["test"])
+            flagged = scores > detector.threshold_
+            results.append((roc_auc_score(y, scores), flagged[y].mean(), flagged[~y].mean()))
+        print("{}: ROC-AUC {:.3f}, caught {:.1%}, false alarms {:.2%}".format(name, *np.mean(results, axis=0)))
+
+
+def dirty():
+    """What the default detector catches in CIC-IDS2017 when 1% of its training rows are attacks, over 5 splits."""
+    table, results = rf.read_table(DATA / "flows/cicids2017/all_days_stratified_12k.csv"), []
+    for seed in range(5):
+        rows = table[np.random.default_rng(seed).permutation(len(table))]
+        benign, attacks = (rows.filter((rows["Label"] == "BENIGN") == side).drop("Label") for side in (True, False))
+        clean, mixed = benign[:6700], benign[:6700].vstack(attacks[:67])
+        settings = (clean, 0), (mixed, 0), (mixed, 0.02)
+        fitted = [default_detector(contamination=share, random_state=0).fit(train) for train, share in settings]
+        results.append([[d.is_anomaly(new).mean() for new in (attacks[67:], benign[6700:])] for d in fitted])
+    for name, rates in zip(("clean", "dirty", "dirty, contamination 0.02"), np.mean(results, axis=0), strict=True):
+        print("{}: caught {:.1%}, false alarms {:.2%}".format(name, *rates))
+
+
+def alerts():
+    """At 1% false alarms, on each of the public tables."""
+    results = []
+    for path in sorted((DATA / "suite/tables").glob("*.npz")):
+        table = np.load(path)
+        model, y = rf.fit(table["train"], random_state=0), table["y"]
+        said, flagged = model.rules.is_anomaly(table["test"]), model.detector.is_anomaly(table["test"])
+        results.append((said[~y].mean(), said[y].mean(), flagged[y].mean(), len(model.rules), model.rules.n_conditions))
+        print(f"{path.stem:12}", FIGURES.format(*results[-1]), flush=True)
+    print(f"{'mean':12}", FIGURES.format(*np.mean(results, axis=0)))
+
+
+def floods():
+    """Fitted on the benign rows among a random 70% of CIC-IDS2017: the DoS and DDoS rows among the rest."""
+    table = rf.read_table(DATA / "flows/cicids2017/all_days_stratified_12k.csv")
+    for seed in range(5):
+        training = np.random.default_rng(seed).random(len(table)) < 0.7
+        model, rest = (
+            rf.fit(table.filter(training), label="Label", normal="BENIGN", random_state=0),
+            table.filter(~training),
+        )
+        said, flagged = model.rules.is_anomaly(rest), model.detector.is_anomaly(rest)
+        benign, flood = (rest["Label"].str.contains(kind).to_numpy() for kind in ("BENIGN", "DoS"))
+        shares = said[benign].mean(), said[flood].mean(), flagged[flood].mean()
+        print(f"split {seed:<6}", FIGURES.format(*shares, len(model.rules), model.rules.n_conditions), flush=True)
+
+
+def filters():
+    """Fit on two thirds of the flows, five times over, and measure on the rest."""
+    for title, source in FLOWS.items():
+        flows = rf.read_table(source)
+        for target in ("nftables", "snort"):
+            counts = []
+            for seed in range(5):
+                shuffled, split = flows.sample(fraction=1, shuffle=True, seed=seed), len(flows) * 2 // 3
+                rules = rf.fit(shuffled[:split], target=target, random_state=seed).rules
+                figures = assess(rules, shuffled[split:])[target]
+                counts.append([figures[sample] for sample in ("normal", "inflated", "unanswered")])
+            shares = (f"{cut / rows:.1%} ({flagged / rows:.1%})" for rows, flagged, cut in np.sum(counts, axis=0))
+            print(f"| {title} | {len(flows)} | {target} | {' | '.join(shares)} |", flush=True)
+
+
+def ucr():
+    """The archive's rule: the highest point is within the anomaly's own length of it, or within 100 points."""
+    hits = []
+    for path in sorted((DATA / "suite" / "series").glob("*.npz")):
+        data = np.load(path)
+        peak = rf.WindowDetector().fit(data["train"]).anomaly_score(data["test"]).argmax()
+        first, last = data["span"]
+        hits.append(first - max(last - first, 100) <= peak <= last + max(last - first, 100))
+    print(f"first guess right on {sum(hits)} of {len(hits)}")
+
+
+def nab():
+    """Each series is compared with itself. A span counts by its peak, and each labelled window counts once."""
+    folder = DATA / "series" / "nab"
+    print("| Series | Labelled windows | Found in as many top spans | Found by alarms | Other alarms |")
+    for name, windows in json.loads((folder / "combined_windows.json").read_text()).items():
+        if (folder / name).exists():
+            spans = rf.WindowDetector().find(rf.read_table(folder / name), top=50)
+            inside = [next((a for a, b in windows if a[:19] <= peak <= b[:19]), None) for peak in spans["peak_time"]]
+            alarms = inside[: spans["anomaly"].sum()]
+            found = (len(set(some) - {None}) for some in (inside[: len(windows)], alarms))
+            print("", name.split("/")[1], len(windows), *found, alarms.count(None), "", sep=" | ")
+
+
+def skab():
+    """SKAB's own protocol: the first 400 rows of each file are the training series."""
+    print("| File | ROC-AUC | Top span peaks in the fault | Its channel |")
+    for path in sorted((DATA / "series" / "skab").glob("valve*.csv")):
+        table = rf.read_table(path)
+        scan, labels = rf.WindowDetector().fit(table[:400]).scan(table[400:], top=1), table["anomaly"][400:]
+        span, area = scan.spans.row(0, named=True), roc_auc_score(labels, scan.scores)
+        print(f"| {path.name} | {area:.2f} | {bool(labels[span['peak']])} | {span['channel']} |")
+
+
+def clean(count=20, size=2000):
+    """Simulated clean series: how many yield a span, against a training series and compared with themselves."""
+    kinds = {
+        "wave and noise": lambda rng: np.sin(np.arange(size) / 8 + rng.uniform(0, 7)) + rng.normal(0, 0.1, size),
+        "wave alone": lambda rng: np.sin(np.arange(size) * 2 * np.pi / 50 + rng.uniform(0, 7)),
+        "Gaussian noise": lambda rng: rng.normal(size=size),
+        "counts": lambda rng: rng.poisson(3, size),
+        "slow noise": lambda rng: np.convolve(rng.normal(size=size + 99), 0.95 ** np.arange(100), "valid"),
+        "heavy-tailed noise": lambda rng: rng.standard_t(3, size),
+    }
+    for name, draw in kinds.items():
+        pairs = [(draw(rng), draw(rng)) for rng in map(np.random.default_rng, range(100, 100 + count))]
+        trained = sum(rf.WindowDetector().fit(normal).is_anomaly(new).any() for normal, new in pairs)
+        alone = sum(rf.WindowDetector().is_anomaly(new).any() for _, new in pairs)
+        print(f"| {name} | {trained} of {count} | {alone} of {count} |")
+
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)
+    jobs = {job.__name__: job for job in (detectors, dirty, alerts, floods, filters, ucr, nab, skab, clean)}
+    for name in sys.argv[1:] or jobs:
+        jobs[name]()
