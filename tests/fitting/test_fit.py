@@ -63,6 +63,12 @@ def test_a_given_detector_is_copied_with_its_settings():
         rf.fit(FLOWS, detector=IsolationForest())
 
 
+@pytest.mark.parametrize("given", [rf.SVDD(nu=0.3), rf.SVDD(C=0.005), rf.KNN(contamination=0.3)], ids=repr)
+def test_a_rate_replaces_the_threshold_of_a_given_detector(given):
+    model = rf.fit(np.random.default_rng(0).normal(size=(400, 2)), detector=given, false_alarm_rate=0.02)
+    assert model.summary.rejected == pytest.approx(0.02, abs=0.003)
+
+
 def test_negative_examples_end_up_outside():
     random = np.random.default_rng(0)
     points = np.concatenate([random.uniform(-1, 1, (600, 2)), random.normal(0.4, 0.02, (30, 2))])

@@ -9,6 +9,8 @@ from ringfence.detectors.base import Detector
 from ringfence.errors import InputError
 from ringfence.labels import Label
 
+_NO_THRESHOLD = {"contamination": 0.0, "nu": None, "C": None}
+
 
 def choose_label(column: str | None, normal: Any, like: Any, negatives: bool) -> Label | None:
     if normal is not None and like is not None:
@@ -43,6 +45,8 @@ def choose_detector(
         raise InputError(f"There is no detector {detector!r}. Choose one of {', '.join(DETECTORS)}.")
     if (negatives or "nu" in given) and "nu" not in chosen.get_params():
         raise InputError(f"--nu and --negatives work with the detectors svdd and ocsvm, not with {chosen.name}.")
+    if thresholds:  # or a sphere or a contamination of the detector's own would overrule it
+        chosen.set_params(**{name: value for name, value in _NO_THRESHOLD.items() if name in chosen.get_params()})
     return chosen.set_params(**given, random_state=random_state if chosen.random_state is None else chosen.random_state)
 
 

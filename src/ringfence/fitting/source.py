@@ -1,6 +1,5 @@
 """Training rows from a table or from files, as batches that can be gone through more than once."""
 
-import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +13,7 @@ from ringfence.cluster import Client
 from ringfence.cluster.partitions import Partitions
 from ringfence.data.read import Batch, Reader, read_batches
 from ringfence.data.schema import as_frame
+from ringfence.data.sources import paths_in
 from ringfence.errors import InputError
 from ringfence.files import atomic_write
 from ringfence.network.windows import SourceWindows, window_columns
@@ -26,21 +26,16 @@ def training_job(data: Any, text: Collection[str], windows: bool, client: Client
     if client is None:
         with _replayable(data, text) as read:
             yield Batches(lambda: _with_windows(read(), features))
-    elif paths := _paths(data):
+    elif paths := paths_in(data):
         yield Partitions(client, paths, Reader(text=text), features)
     else:
         raise InputError("A cluster reads files. Give their paths, or leave out the client.")
 
 
-def _paths(data: Any) -> list[Any]:
-    paths = [data] if isinstance(data, str | os.PathLike) else data
-    return [*paths] if isinstance(paths, list | tuple) and paths and isinstance(paths[0], str | os.PathLike) else []
-
-
 @contextmanager
 def _replayable(data: Any, text: Collection[str]) -> Iterator[Callable[[], Iterator[pl.DataFrame]]]:
     """Yield a function that gives the batches of `data` afresh. A pipe can be read once, so it is kept on disk."""
-    if not (paths := _paths(data)):
+    if not (paths := paths_in(data)):
         table = as_frame(data)
         yield lambda: iter([table])
     elif not any(str(path) == "-" or Path(path).is_fifo() for path in paths):
