@@ -64,6 +64,15 @@ def test_demo_writes_a_report(run, words):
     assert "simulated" in words("ringfence-demo.html") and "ROC curve" in words("ringfence-demo.html")
 
 
+def test_top_does_not_hide_how_many_spans_there_are(run, words):
+    wave = np.sin(np.arange(3000) / 8) + np.random.default_rng(0).normal(0, 0.05, 3000)
+    wave[[500, 1500, 2500]] += [4, -5, 6]
+    np.savetxt("wave.txt", wave)
+    said = run("series wave.txt --top 1 --report r.html").text
+    assert "3 spans above the threshold" in said and "And 2 lower spans" in said
+    assert "3 odd spans" in words("r.html")
+
+
 def test_series_with_times_gaps_and_channels(run, words):
     wave = np.sin(np.arange(1200) / 8)
     wave[700:730] = 3

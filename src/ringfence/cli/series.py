@@ -120,7 +120,7 @@ def _show(scan: "Scan", most: int) -> None:
     from ringfence.cli.series_plot import plot
 
     series = scan.series
-    spans, alarms = scan.spans.head(most).to_dicts(), int(scan.spans["anomaly"].sum())
+    spans, alarms = scan.spans.head(most).to_dicts(), scan.alarms
     outcome = f"{count(alarms, 'span')} above" if alarms else "No span above"
     say(f"{outcome} the threshold of {scan.threshold:.3g}, in {count(len(scan.scores), 'point')}.", "bold")
     if series.symbols is None:
@@ -137,7 +137,7 @@ def _show(scan: "Scan", most: int) -> None:
             start = span["nearest_time"] or f"point {span['nearest_start']:,}"
             source = "" if span["nearest_series"] is None else f" of training series {span['nearest_series'] + 1}"
             paragraph(f"The nearest normal stretch starts at {start}{source}.", "dim", indent="   ")
-    if rest := len(scan.spans) - len(spans):
+    if (rest := alarms - len(spans)) > 0:
         say(f"\nAnd {count(rest, 'lower span')}: see them with --top or --json.", "dim")
     if not spans:
         say("\nFor the highest spans all the same, add --top 3.", "dim")

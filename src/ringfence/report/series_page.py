@@ -30,7 +30,6 @@ def series_page(scan: Scan, title: str | None) -> str:
         title=title,
         scan=scan,
         spans=spans,
-        alarms=int(scan.spans["anomaly"].sum()),
         channels={name: _chart(channel(series, name), series.symbols) for name in channels_to_draw(scan)},
         scores=scores,
         threshold=float(scores["axis"].place(scan.threshold)) if isfinite(scan.threshold) else None,

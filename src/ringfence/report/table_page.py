@@ -1,6 +1,5 @@
 """The report of a model of a table."""
 
-import os
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -10,6 +9,7 @@ import polars as pl
 
 from ringfence.checking import read_for
 from ringfence.data.names import match_names
+from ringfence.data.sources import paths_in
 from ringfence.errors import InputError
 from ringfence.labels import Label
 from ringfence.model import Model
@@ -24,7 +24,7 @@ from ringfence.report.survey import survey
 def table_page(model: Model, data: Any, title: str | None, label: str | None, normal: Any, kind: str | None) -> str:
     """The page for `write_report`."""
     context: dict[str, Any] = {"survey": None, "agreement": None, "labelled": None}
-    paths = _paths(data)
+    paths = paths_in(data)
     if data is not None:
         context = _checked(model, data, label, normal, kind)
     elif label or normal is not None or kind:
@@ -55,14 +55,9 @@ def _checked(model: Model, data: Any, column: str | None, normal: Any, kind: str
 
 
 def _batches(model: Model, data: Any, text: list[str]) -> Iterator[pl.DataFrame]:
-    if _paths(data):
+    if paths_in(data):
         return (batch.rows for batch in read_for(model, data, text=text))
     rows = model.prepare(data)
     if rows.is_empty():
         raise InputError("The table has no rows. For a report of the rules alone, leave it out.")
     return iter([rows])
-
-
-def _paths(data: Any) -> list[Any]:
-    paths = data if isinstance(data, list | tuple) else [data]
-    return list(paths) if paths and isinstance(paths[0], str | os.PathLike) else []

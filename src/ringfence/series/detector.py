@@ -40,6 +40,7 @@ class Scan:
     scores: np.ndarray
     threshold: float
     spans: pl.DataFrame
+    alarms: int  # how many spans are above the threshold, even if `top` left some out
     series: Series = field(repr=False)
     sources: list[Series] = field(repr=False)  # where the nearest normal stretches lie
 
@@ -141,7 +142,8 @@ class WindowDetector:
         by_row = self._by_row(one, scores, panel)
         spans = distinct(candidates, len(one), threshold, top or 0)
         sources = self._fitted[0] if self._fitted else [one]
-        return Scan(by_row, threshold, explain(spans, top, threshold, one, sources, panel), one, sources)
+        alarms = int((spans["score"] > threshold).sum())
+        return Scan(by_row, threshold, explain(spans, top, threshold, one, sources, panel), alarms, one, sources)
 
     def save(self, path: FilePath) -> None:
         """Write the fitted detector, which holds its training series. `ringfence.load` reads it."""
