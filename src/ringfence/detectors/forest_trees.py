@@ -13,7 +13,7 @@ from ringfence.parallel import kernel, map_blocks
 
 LEAF = -1
 ROWS = 1024  # rows that pass through a tree together
-FEW_ROWS = 12  # fewer are quicker one by one
+FEW_ROWS = 30  # fewer are quicker one by one
 
 
 class Growth(NamedTuple):
