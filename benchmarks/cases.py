@@ -8,10 +8,15 @@ import inputs
 import jobs
 import numpy as np
 import polars as pl
+from jobs import call, fitting, frame, scoring, with_model
 from scipy.stats import spearmanr
 from sklearn import tree
 
 import ringfence as rf
+from ringfence.evaluation import Evaluation, Label
+from ringfence.export import TARGETS
+from ringfence.network.meters import WINDOW_COLUMNS
+from ringfence.network.windows import SourceWindows
 
 
 class Case(NamedTuple):
@@ -56,18 +61,6 @@ def as_well_trained(ours, theirs):
     return np.median(ours) < 2 * np.median(theirs)
 
 
-def fitting(detector, source):
-    return partial(jobs.fitting, detector=detector, source=source)
-
-
-def scoring(detector, source, training=10_000):
-    return partial(jobs.scoring, detector=detector, source=source, training=training)
-
-
-def on_rows(call, **options):
-    return partial(jobs.on_rows, call=call, **options)
-
-
 def converting(source, target):
     return f"""python -c "import sys, polars; polars.scan_{source}(sys.argv[1]).sink_{target}('out')" {{{source}}}"""
 
@@ -81,10 +74,12 @@ MILLION, POINTS, FLOWS, BLURRED = up_to(1_000_000), inputs.points, inputs.flows,
 LABELS = "--label label --normal normal"
 CHECK = "ringfence check {model} -o out.parquet"
 PARTS = " {parquet}" * 4
+WALK = (lambda size: np.random.default_rng(0).normal(size=size).cumsum()), (lambda size: 256)  # and the window
 
 # fmt: off
-FEATURES = [
-    Case("Read CSV", "library", MILLION, jobs.read, "Polars", partial(jobs.read, reader=pl.read_csv), np.array_equal),
+CASES = [
+    Case("Read CSV", "library", MILLION, call(rf.read_table, inputs.csv, keep=np.shape),
+         "Polars", call(pl.read_csv, inputs.csv, keep=np.shape), np.array_equal),
 
     Case("Forest: fit", "library", up_to(500_000), fitting(jobs.forest, FLOWS), "isotree", jobs.isotree),
     Case("Forest: grow the trees", "library", only(50_000), jobs.forest_growing, "isotree", jobs.isotree),
@@ -93,15 +88,15 @@ FEATURES = [
     Case("Forest: score one row", "library", only(1), scoring(jobs.forest, FLOWS),
          "coniferest", scoring(jobs.coniferest, FLOWS), unit="row"),
     Case("kNN: fit", "library", up_to(50_000), fitting(jobs.knn, BLURRED),
-         "FAISS", fitting(jobs.faiss_with_threshold, BLURRED), same_distances),
+         "FAISS", fitting(partial(jobs.faiss, calibrate=True), BLURRED), same_distances),
     Case("kNN: score", "library", up_to(30_000), scoring(jobs.knn, BLURRED, 25_000),
          "FAISS", scoring(jobs.faiss, BLURRED, 25_000), same_distances),
     Case("kNN: score noise", "library", only(30_000), scoring(jobs.knn, inputs.noise, 25_000),
          "FAISS", scoring(jobs.faiss, inputs.noise, 25_000), same_distances),
     Case("SVDD: fit", "library", up_to(50_000), fitting(jobs.svdd, POINTS),
-         "scikit-learn", fitting(jobs.libsvm, POINTS), same_scores),
+         "scikit-learn", fitting(partial(jobs.libsvm, factor=2), POINTS), same_scores),
     Case("SVDD: score", "library", up_to(200_000), scoring(jobs.svdd, POINTS),
-         "scikit-learn", scoring(jobs.libsvm, POINTS), same_scores),
+         "scikit-learn", scoring(partial(jobs.libsvm, factor=2), POINTS), same_scores),
     Case("One-class SVM: fit", "library", up_to(50_000), fitting(jobs.ocsvm, POINTS),
          "scikit-learn", fitting(jobs.libsvm, POINTS), same_scores),
     Case("One-class SVM: score", "library", up_to(200_000), scoring(jobs.ocsvm, POINTS),
@@ -110,8 +105,8 @@ FEATURES = [
          "PyOD", fitting(jobs.pyod, POINTS), as_well_trained),
     Case("Autoencoder: score", "library", up_to(200_000), scoring(jobs.autoencoder, POINTS, 2000),
          "PyOD", scoring(jobs.pyod, POINTS, 2000)),
-    Case("VAE: fit", "library", up_to(50_000, 2000), fitting(jobs.vae, POINTS)),
-    Case("VAE: score", "library", up_to(200_000), scoring(jobs.vae, POINTS, 2000)),
+    Case("VAE: fit", "library", up_to(50_000, 2000), fitting(partial(jobs.autoencoder, kind=rf.VAE), POINTS)),
+    Case("VAE: score", "library", up_to(200_000), scoring(partial(jobs.autoencoder, kind=rf.VAE), POINTS, 2000)),
     *(Case(f"CART: fit a {kind}", "library", up_to(100_000), partial(jobs.cart, tree=ours),
            "scikit-learn", partial(jobs.cart, tree=theirs), partial(np.isclose, atol=1e-3))
       for kind, ours, theirs in [
@@ -119,68 +114,68 @@ FEATURES = [
           ("regressor", rf.DecisionTreeRegressor(max_depth=10), tree.DecisionTreeRegressor(max_depth=10))]),
 
     Case("Extract a forest's rules", "library", up_to(100_000), jobs.extract),
-    Case("`fit`", "library", MILLION, partial(jobs.fit, label="label", normal="normal")),
+    Case("`fit`", "library", MILLION, call(partial(rf.fit, label="label", normal="normal"), frame(inputs.parquet))),
     Case("`fit`", "command", MILLION, f"ringfence fit {{csv}} {LABELS} -o out.fence"),
     Case("`fit`", "stream", MILLION, f"cat {{csv}} | ringfence fit - {LABELS} -o out.fence"),
-    Case("Save a model", "library", up_to(inputs.TRAINING, 200), jobs.save),
-    Case("Load a model", "library", up_to(inputs.TRAINING, 200), jobs.load),
+    Case("Save a model", "library", up_to(20_000, 200),
+         call(lambda model: model.save("out"), lambda size: rf.load(inputs.model(size)))),
+    Case("Load a model", "library", up_to(20_000, 200), call(lambda path: rf.load(path).detector, inputs.model)),
 
     Case("Judge rows", "library", MILLION, jobs.judge, "NumPy", partial(jobs.judge, by=jobs.in_numpy), np.array_equal),
     Case("Judge one row", "library", only(1), jobs.judge,
          "NumPy", partial(jobs.judge, by=jobs.in_numpy), np.array_equal, "row"),
-    Case("`check`", "library", MILLION, on_rows(rf.Model.check)),
-    Case("`check`, 40% attacks", "library", MILLION, on_rows(rf.Model.check, source=inputs.attacked)),
+    Case("`check`", "library", MILLION, with_model(rf.Model.check)),
+    Case("`check`, 40% attacks", "library", MILLION, with_model(rf.Model.check, inputs.attacked)),
     Case("`check`, CSV to Parquet", "command", MILLION, CHECK + " {csv}", "Polars", converting("csv", "parquet")),
     Case("`check`, CSV to CSV", "stream", MILLION, "cat {csv} | ringfence check {model} - > out",
          "Polars", converting("csv", "csv")),
-    Case("`check` by the detector", "library", up_to(200_000), on_rows(partial(rf.Model.check, by="detector"))),
+    Case("`check` by the detector", "library", up_to(200_000), with_model(rf.Model.check, by="detector")),
     Case("`check` by the detector", "command", up_to(200_000), CHECK + " {parquet} --by detector"),
-    Case("`check` with repair", "library", up_to(100_000), on_rows(partial(rf.Model.check, repair=True))),
+    Case("`check` with repair", "library", up_to(100_000), with_model(rf.Model.check, repair=True)),
     Case("`check` with repair", "command", up_to(100_000), CHECK + " {parquet} --repair"),
     Case("`check` on a local cluster", "command", up_to(500_000), CHECK + PARTS + " --cluster local",
          "one process", CHECK + PARTS, unit="rows, in each of 4 files"),
-    Case("`evaluate`", "library", up_to(100_000), on_rows(jobs.evaluate)),
+    Case("`evaluate`", "library", up_to(100_000),
+         with_model(lambda model, rows: Evaluation.of(model, rows, Label.of("label", "normal")).measures())),
     Case("`evaluate`", "command", up_to(100_000), f"ringfence evaluate {{model}} {{csv}} {LABELS}"),
-    Case("`allow`, 40% attacks", "library", up_to(100_000), on_rows(rf.Model.allow, source=inputs.attacked)),
+    Case("`allow`, 40% attacks", "library", up_to(100_000), with_model(rf.Model.allow, inputs.attacked)),
     Case("`allow`, 40% attacks", "command", up_to(100_000), "ringfence allow {model} {attacked} -o out.fence"),
-    Case("`report`", "library", MILLION, on_rows(jobs.report)),
+    Case("`report`", "library", MILLION, with_model(lambda model, rows: rf.write_report(model, "out.html", rows))),
     Case("`report`", "command", MILLION, "ringfence report {model} {csv} -o out.html"),
 
     Case("`rules`", "command", up_to(200, 2), "ringfence rules {rules}", unit="rules"),
-    Case("`export` to all six targets", "library", up_to(200, 2), jobs.export, unit="rules"),
+    Case("`export` to all six targets", "library", up_to(200, 2),
+         call(lambda path: [jobs.load(path).export(target) for target in TARGETS], inputs.rules), unit="rules"),
     Case("`export` to nftables", "command", up_to(200, 2), "ringfence export {rules} --to nftables", unit="rules"),
-    *(Case("Run exported rules", interface, up_to(largest), partial(jobs.flag, engine=engine),
-           peer, partial(jobs.flag, engine=library), np.array_equal)
-      for interface, largest, engine, peer, library in [
-          ("Polars", 1_000_000, jobs.by_polars, "`is_anomaly`", jobs.by_is_anomaly),
-          ("DuckDB", 500_000, jobs.by_duckdb, "`check`", jobs.by_check),
-          ("SQLite", 100_000, jobs.by_sqlite, "`check`", jobs.by_check)]),
+    Case("Run exported rules", "Polars", MILLION, partial(jobs.flag, engine="Polars"),
+         "`is_anomaly`", with_model(lambda model, rows: model.rules.is_anomaly(rows), keep=np.sum), np.array_equal),
+    *(Case("Run exported rules", engine, up_to(largest), partial(jobs.flag, engine=engine),
+           "`check`", with_model(rf.Model.check, keep=lambda verdicts: verdicts["anomaly"].sum()), np.array_equal)
+      for engine, largest in [("DuckDB", 500_000), ("SQLite", 100_000)]),
 
-    Case("Matrix profile", "library", up_to(80_000), jobs.profile,
-         "SCAMP", partial(jobs.profile, join=jobs.scamp), same_profile, "points"),
+    Case("Matrix profile", "library", up_to(80_000), call(rf.matrix_profile, *WALK, keep=np.asarray),
+         "SCAMP", call(jobs.scamp, *WALK, keep=np.asarray), same_profile, "points"),
     Case("`series`, window 256", "library", up_to(1_000_000, 5000), partial(jobs.series, window=256), unit="points"),
     Case("`series`", "library", up_to(1_000_000, 5000), partial(jobs.series, window="auto"), unit="points"),
     Case("`series`", "command", up_to(100_000, 5000), "ringfence series {wave}", unit="points"),
 
-    Case("`flows`", "library", up_to(400_000), jobs.packets,
-         "NFStream", partial(jobs.packets, reader=jobs.nfstream), np.array_equal, "packets"),
+    Case("`flows`", "library", up_to(400_000), call(rf.read_table, inputs.capture, keep=len),
+         "NFStream", call(jobs.nfstream, inputs.capture, keep=len), np.array_equal, "packets"),
     Case("`flows`", "command", up_to(400_000), "ringfence flows {capture} -o out.parquet", unit="packets"),
-    Case("Per-source counts", "library", MILLION, jobs.source_counts, "Polars", jobs.rolling_counts),
+    Case("Per-source counts", "library", MILLION,
+         call(lambda log: SourceWindows(WINDOW_COLUMNS).add(log), inputs.conn_log),
+         "Polars", call(jobs.rolling_counts, inputs.conn_log)),
     Case("`watch`, Zeek TSV", "stream", MILLION, watching("zeek_tsv")),
     Case("`watch`, Zeek JSON", "stream", MILLION, watching("zeek_json")),
     Case("`watch`, from a record to its alert", "stream", only(1), jobs.alert, unit="row"),
-]
 
-GOALS = [
     Case("Goal: `--help` in 0.3 s", "command", only(0), "ringfence --help", runs=5),
     Case("Goal: `check` in 1 s", "command", only(1000), "ringfence check {model} {csv} -o out.csv", runs=5),
     Case("Goal: the first `fit`, with compiling, in 30 s", "command", only(10_000),
          f"NUMBA_CACHE_DIR=$(mktemp -d -p .) ringfence fit {{csv}} {LABELS} -o out.fence"),
-    Case("Goal: `fit` on 40 columns", "library", only(1_000_000), partial(jobs.fit, source=inputs.wide)),
+    Case("Goal: `fit` on 40 columns", "library", only(1_000_000), call(rf.fit, frame(inputs.wide))),
     *(Case(f"Goal: `check`, {name} to Parquet, at 0.5x and in 1 GB", "command", up_to(20_000_000, None),
            f"{CHECK} {{{name.lower()}}}", "Polars", converting(name.lower(), "parquet"))
       for name in ("CSV", "Parquet")),
 ]
 # fmt: on
-
-CASES = FEATURES + GOALS

@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 import tempfile
-from functools import wraps
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +27,6 @@ def file(suffix, folder=KEPT):
     """
 
     def register(write):
-        @wraps(write)
         def path_of(size=TRAINING):
             path = folder / f"{write.__name__}-{size}{suffix}"
             if not path.exists():
@@ -37,7 +35,7 @@ def file(suffix, folder=KEPT):
                 partial.rename(path)
             return path
 
-        FILES[write.__name__] = path_of
+        path_of.write, FILES[write.__name__] = write, path_of
         return path_of
 
     return register
@@ -202,4 +200,4 @@ def blurred_flows(size, new=False):
 
 
 if __name__ == "__main__":
-    FILES[sys.argv[1]].__wrapped__(Path(sys.argv[2]), int(sys.argv[3]))
+    FILES[sys.argv[1]].write(Path(sys.argv[2]), int(sys.argv[3]))

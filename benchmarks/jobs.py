@@ -6,11 +6,12 @@ to be compared with the other side. A peer is imported inside its job, so that i
 
 import sqlite3
 import subprocess
-from functools import cache
+from functools import cache, partial
 
 import inputs
 import numpy as np
 import polars as pl
+from sklearn import svm
 from sklearn.base import is_classifier
 
 import ringfence as rf
@@ -19,140 +20,46 @@ from ringfence.parallel import THREADS
 SAMPLE = 5000  # results that are compared
 SPHERE = {"nu": 0.02, "gamma": 1 / 30}
 NETWORK = {"batch_size": 256, "epochs": 10, "patience": 10, "learning_rate": 1e-3, "scale": None, "random_state": 0}
+load = cache(rf.load)  # once, while warming up
 
 
-def read(timed, size, reader=rf.read_table):
-    path = inputs.csv(size)
-    return timed(lambda: reader(path)).shape
+def call(function, *sources, keep=None):
+    """The job that times `function` on what each of `sources` gives for the size, and returns `keep` of its result."""
+    keep = keep or (lambda result: None)
+    return lambda timed, size: keep(timed(partial(function, *(source(size) for source in sources))))
 
 
-def on_rows(timed, size, call, source=inputs.parquet):
-    """`call` with the default model and a frame."""
-    model, rows = rf.load(inputs.model()), pl.read_parquet(source(size))
-    assert model.detector  # which is built on first use
-    timed(lambda: call(model, rows))
+def frame(file):
+    return lambda size: pl.read_parquet(file(size))
 
 
-def evaluate(model, rows):
-    from ringfence.evaluation import Evaluation, Label
-
-    return Evaluation.of(model, rows, Label.of("label", "normal")).measures()
-
-
-def report(model, rows):
-    rf.write_report(model, "out.html", rows)
+def with_model(function, file=inputs.parquet, keep=None, **options):
+    """`function` of the default model and a frame."""
+    return call(partial(function, **options), lambda _: load(inputs.model()), frame(file), keep=keep)
 
 
-def fit(timed, size, source=inputs.parquet, **options):
-    rows = pl.read_parquet(source(size))
-    timed(lambda: rf.fit(rows, random_state=0, **options))
+def fitting(detector, source):
+    """A `detector` is a function that fits one to rows, and gives its scoring function."""
+    return call(detector, source, keep=lambda score: score(source(SAMPLE, new=True)))
 
 
-def extract(timed, size):
-    rows = inputs.points(size)
-    forest = rf.IsolationForest(random_state=0).fit(rows)
-    timed(lambda: rf.extract_rules(forest, rows, random_state=0))
+def scoring(detector, source, training=10_000):
+    fitted, new = cache(lambda: detector(source(training))), partial(source, new=True)
+    return call(lambda score, rows: score(rows), lambda _: fitted(), new, keep=lambda scores: scores[:SAMPLE])
 
 
-def save(timed, size):
-    model = rf.load(inputs.model(size))
-    timed(lambda: model.save("out.fence"))
+def ours(kind, **settings):
+    return lambda rows: kind(random_state=0, **settings).fit(rows).anomaly_score
 
 
-def load(timed, size):
-    path = inputs.model(size)
-    timed(lambda: rf.load(path).detector)
-
-
-# Detectors. Each of these fits one to rows, and gives its scoring function.
-
-
-def forest(rows):
-    return rf.IsolationForest(random_state=0).fit(rows).anomaly_score
-
-
-def coniferest(rows):
-    from coniferest.isoforest import IsolationForest
-
-    return IsolationForest(n_trees=100, n_subsamples=256, n_jobs=THREADS, random_seed=0).fit(rows).score_samples
-
-
-def knn(rows):
-    return rf.KNN(k=5, scale=None).fit(rows).anomaly_score
-
-
-def faiss(rows):
-    from faiss import IndexFlatL2
-
-    index = IndexFlatL2(rows.shape[1])
-    index.add(rows.astype(np.float32))
-    return lambda new: np.sqrt(index.search(new.astype(np.float32), 5)[0][:, -1].clip(0))
-
-
-def faiss_with_threshold(rows):
-    """Our `fit` finds every row's neighbours, to set the threshold, and so does this."""
-    score = faiss(rows)
-    score(rows)
-    return score
-
-
-def svdd(rows):
-    return rf.SVDD(**SPHERE, scale=None).fit(rows).anomaly_score
-
-
-def ocsvm(rows):
-    machine = rf.OneClassSVM(**SPHERE, scale=None).fit(rows)
-    return lambda new: 2 * machine.anomaly_score(new)  # in SVDD's units
-
-
-def libsvm(rows):
-    from sklearn.svm import OneClassSVM
-
-    machine = OneClassSVM(**SPHERE).fit(rows)
-    return lambda new: -2 * machine.decision_function(new) / (SPHERE["nu"] * len(rows))  # in SVDD's units
-
-
-def autoencoder(rows, kind="Autoencoder"):
-    import jax
-
-    jax.clear_caches()  # so that compiling counts
-    detector = getattr(rf, kind)(hidden=(64, 32), **NETWORK).fit(rows)
-    return lambda new: detector.anomaly_score(new) * detector.unit_**2
-
-
-def vae(rows):
-    return autoencoder(rows, "VAE")
-
-
-def pyod(rows):
-    from pyod.models.auto_encoder import AutoEncoder
-
-    plain = {"batch_norm": False, "dropout_rate": 0, "preprocessing": False, "verbose": 0}
-    detector = AutoEncoder(hidden_neuron_list=[64, 32], batch_size=256, epoch_num=10, lr=1e-3, **plain)
-    detector.fit(rows[: len(rows) * 4 // 5])  # ours holds a fifth out for its threshold
-    return lambda new: detector.decision_function(new) ** 2 / rows.shape[1]  # a mean squared error, as ours is
-
-
-def fitting(timed, size, detector, source):
-    rows = source(size)
-    return timed(lambda: detector(rows))(source(SAMPLE, new=True))
-
-
-@cache
-def fitted(detector, source, size):
-    return detector(source(size))
-
-
-def scoring(timed, size, detector, source, training):
-    score, rows = fitted(detector, source, training), source(size, new=True)
-    return timed(lambda: score(rows))[:SAMPLE]
+forest, knn = ours(rf.IsolationForest), ours(rf.KNN, k=5, scale=None)
+svdd, ocsvm = ours(rf.SVDD, **SPHERE, scale=None), ours(rf.OneClassSVM, **SPHERE, scale=None)
 
 
 def forest_scoring(timed, size):
     """Times the default forest. The peer's scores are the textbook's, so those are returned."""
-    scoring(timed, size, forest, inputs.flows, 50_000)
-    textbook = rf.IsolationForest(scale=None, random_state=0).fit(inputs.flows(50_000))
-    return textbook.anomaly_score(inputs.flows(size, new=True)[:SAMPLE])
+    scoring(forest, inputs.flows, 50_000)(timed, size)
+    return ours(rf.IsolationForest, scale=None)(inputs.flows(50_000))(inputs.flows(size, new=True)[:SAMPLE])
 
 
 def forest_growing(timed, size):
@@ -169,6 +76,45 @@ def isotree(timed, size):
     timed(lambda: IsolationForest(**settings).fit(rows))
 
 
+def coniferest(rows):
+    from coniferest.isoforest import IsolationForest
+
+    return IsolationForest(n_trees=100, n_subsamples=256, n_jobs=THREADS, random_seed=0).fit(rows).score_samples
+
+
+def faiss(rows, calibrate=False):
+    from faiss import IndexFlatL2
+
+    index = IndexFlatL2(rows.shape[1])
+    index.add(rows.astype(np.float32))
+    if calibrate:  # our `fit` finds every row's neighbours, to set the threshold
+        index.search(rows.astype(np.float32), 6)
+    return lambda new: np.sqrt(index.search(new.astype(np.float32), 5)[0][:, -1].clip(0))
+
+
+def libsvm(rows, factor=1):
+    """Scores in our one-class SVM's units. SVDD's are twice those."""
+    machine = svm.OneClassSVM(**SPHERE).fit(rows)
+    return lambda new: -factor * machine.decision_function(new) / (SPHERE["nu"] * len(rows))
+
+
+def autoencoder(rows, kind=rf.Autoencoder):
+    import jax
+
+    jax.clear_caches()  # so that compiling counts
+    detector = kind(hidden=(64, 32), **NETWORK).fit(rows)
+    return lambda new: detector.anomaly_score(new) * detector.unit_**2
+
+
+def pyod(rows):
+    from pyod.models.auto_encoder import AutoEncoder
+
+    plain = {"batch_norm": False, "dropout_rate": 0, "preprocessing": False, "verbose": 0}
+    detector = AutoEncoder(hidden_neuron_list=[64, 32], batch_size=256, epoch_num=10, lr=1e-3, **plain)
+    detector.fit(rows[: len(rows) * 4 // 5])  # ours holds a fifth out for its threshold
+    return lambda new: detector.decision_function(new) ** 2 / rows.shape[1]
+
+
 def cart(timed, size, tree):
     rows = inputs.points(size).astype(np.float32)  # what the peer reads
     target = rows[:, :5].sum(axis=1) + np.random.default_rng(0).normal(size=size)
@@ -176,11 +122,14 @@ def cart(timed, size, tree):
     return timed(lambda: tree.fit(rows, target)).score(rows, target)
 
 
-# Rules
+def extract(timed, size):
+    rows = inputs.points(size)
+    forest = rf.IsolationForest(random_state=0).fit(rows)
+    timed(lambda: rf.extract_rules(forest, rows, random_state=0))
 
 
 def judge(timed, size, by=rf.RuleSet.is_anomaly):
-    rules, rows = rf.load(inputs.flow_rules(8000)).rules, inputs.flows(size, new=True)
+    rules, rows = load(inputs.flow_rules(8000)).rules, inputs.flows(size, new=True)
     return timed(lambda: by(rules, rows))
 
 
@@ -195,51 +144,20 @@ def in_numpy(rules, rows):
     return ~(meet(rules.envelope) & np.logical_or.reduce([meet(rule.conditions) for rule in rules.rules]))
 
 
-def export(timed, size):
-    from ringfence.export import TARGETS
-
-    model = rf.load(inputs.rules(size))
-    timed(lambda: [model.export(target) for target in TARGETS])
-
-
 def flag(timed, size, engine):
-    """The default model's rules, run by `engine`. Each engine loads the rows, and gives a call that counts alerts."""
-    return timed(engine(rf.load(inputs.model()).rules, pl.read_parquet(inputs.parquet(size))))
+    """How many rows the default model's rules flag, when `engine` runs them."""
+    rules, rows = load(inputs.model()).rules, pl.read_parquet(inputs.parquet(size))
+    if engine == "Polars":
+        return timed(partial(rows.select, rules.export("polars"))).to_series().sum()
+    query = rules.export("sql", dialect=engine.lower())
+    if engine == "DuckDB":
+        import duckdb
 
-
-def by_is_anomaly(rules, rows):
-    return lambda: rules.is_anomaly(rows).sum()
-
-
-def by_check(rules, rows):
-    return lambda: rules.check(rows)["anomaly"].sum()
-
-
-def by_polars(rules, rows):
-    expression = rules.export("polars")
-    return lambda: rows.select(expression).to_series().sum()
-
-
-def by_duckdb(rules, rows):
-    import duckdb
-
-    database, query = duckdb.connect(), rules.export("sql", dialect="duckdb")
-    database.from_arrow(rows.to_arrow()).create("flows")
-    return lambda: database.sql(query).pl().height
-
-
-def by_sqlite(rules, rows):
-    database, query = sqlite3.connect(":memory:"), rules.export("sql")
-    rows.to_pandas().to_sql("flows", database, index=False)
-    return lambda: len(database.execute(query).fetchall())
-
-
-# Series
-
-
-def profile(timed, size, join=rf.matrix_profile):
-    walk = np.random.default_rng(0).normal(size=size).cumsum()
-    return timed(lambda: join(walk, 256))
+        duckdb.execute("DROP TABLE IF EXISTS flows")
+        duckdb.from_arrow(rows.to_arrow()).create("flows")
+        return len(timed(lambda: duckdb.sql(query).pl()))
+    rows.to_pandas().to_sql("flows", database := sqlite3.connect(":memory:"), index=False)
+    return len(timed(lambda: database.execute(query).fetchall()))
 
 
 def scamp(values, window):
@@ -256,41 +174,21 @@ def series(timed, size, window):
     assert all((abs(peaks - start - 125) < 250).any() for start in inputs.faults(size)), f"a fault is not at {peaks}"
 
 
-# Networks
-
-
-def packets(timed, size, reader=rf.read_table):
-    path = inputs.capture(size)
-    return len(timed(lambda: reader(path)))
-
-
 def nfstream(path):
     from nfstream import NFStreamer
 
     return NFStreamer(str(path), n_dissections=0, accounting_mode=1).to_pandas()
 
 
-def source_counts(timed, size):
-    from ringfence.network.meters import WINDOW_COLUMNS
-    from ringfence.network.windows import SourceWindows
-
-    log = inputs.conn_log(size)
-    timed(lambda: SourceWindows(WINDOW_COLUMNS).add(log))
-
-
-def rolling_counts(timed, size):
-    log, host, port = inputs.conn_log(size), pl.col("id.resp_h"), pl.col("id.resp_p")
-
-    def count():
-        rows = log.with_columns(end=((pl.col("ts") + pl.col("duration")) * 1000).cast(pl.Int64)).sort("end")
-        for keys, counts in [
-            ([], {"flows": pl.len(), "hosts": host.n_unique(), "unanswered": (pl.col("resp_pkts") == 0).sum()}),
-            ([host], {"ports": port.n_unique()}),
-            ([host, port], {"repeats": pl.len()}),
-        ]:
-            rows.rolling("end", period="60000i", group_by=["id.orig_h", *keys]).agg(**counts)
-
-    timed(count)
+def rolling_counts(log):
+    rows = log.with_columns(end=((pl.col("ts") + pl.col("duration")) * 1000).cast(pl.Int64)).sort("end")
+    host, port = pl.col("id.resp_h"), pl.col("id.resp_p")
+    for keys, counts in [
+        ([], {"flows": pl.len(), "hosts": host.n_unique(), "unanswered": (pl.col("resp_pkts") == 0).sum()}),
+        ([host], {"ports": port.n_unique()}),
+        ([host, port], {"repeats": pl.len()}),
+    ]:
+        rows.rolling("end", period="60000i", group_by=["id.orig_h", *keys]).agg(**counts)
 
 
 def alert(timed, size):

@@ -26,11 +26,11 @@ processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(["numba", "scipy.stats", "sklearn.tree", "sklearn.svm"])
 
 
-def measure(job, case, size):
-    """The cost and the result of a job. One that had to compile bytecode or a kernel is run again."""
+def measure(case, side, size):
+    """The cost and the result of `ours` or `theirs`. A job that had to compile bytecode or a kernel is run again."""
     before = compiled()
-    first = run(job, case, size)
-    return first if compiled() == before else run(job, case, size)
+    first = run(case, side, size)
+    return first if compiled() == before else run(case, side, size)
 
 
 def compiled():
@@ -38,10 +38,10 @@ def compiled():
     return {path: path.stat().st_mtime for path in Path(ringfence.__file__).parent.rglob("__pycache__/*.*[ci]")}
 
 
-def run(job, case, size):
-    if callable(job):
+def run(case, side, size):
+    if callable(job := getattr(case, side)):
         with ProcessPoolExecutor(1, processes) as process:
-            return process.submit(measure_call, job, size, case.sizes[0] or min(size, 1000)).result()
+            return process.submit(run_call, CASES.index(case), side, size).result()
     names = FILES.keys() & re.findall(r"{(\w+)}", job)
     paths = {name: FILES[name]() if name.endswith("model") else FILES[name](size) for name in names}
     line = job.format(size=size, **{name: shlex.quote(str(path)) for name, path in paths.items()})
@@ -51,13 +51,17 @@ def run(job, case, size):
     return sorted(measure_command(line) for _ in range(case.runs))[case.runs // 2], None
 
 
+def run_call(index, side, size):
+    return measure_call(getattr(CASES[index], side), size, CASES[index].sizes[0] or min(size, 1000))
+
+
 def cell(case, size):
     """Our cost at one size, and its words. A failure does not stop the other cases."""
     try:
-        cost, ours = measure(case.ours, case, size)
+        cost, ours = measure(case, "ours", size)
         words = f"{duration(cost.seconds)}, {'+' * callable(case.ours)}{cost.megabytes:,.0f} MB"
         if case.theirs:
-            their_cost, theirs = measure(case.theirs, case, size)
+            their_cost, theirs = measure(case, "theirs", size)
             words += f", **{rounded(their_cost.seconds / cost.seconds)}x**"
             if case.agree and not case.agree(ours, theirs):
                 words += ", FAILED to agree"
