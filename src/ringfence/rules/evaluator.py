@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ringfence.data.schema import UNLISTED, Schema
-from ringfence.parallel import kernel, map_blocks
+from ringfence.parallel import LazyKernel, is_quicker_plain, map_blocks
 from ringfence.rules.condition import Condition
 
 BLOCK = 32_768
@@ -76,27 +76,29 @@ def tabulate(schema: Schema, groups: Sequence[Sequence[Condition]]) -> Tables:
 def first_rule(matrix: np.ndarray, tables: Tables) -> np.ndarray:
     """For each row, the number of the first rule that allows it, or 0."""
     found = np.empty(len(matrix), np.int32)
-    if len(matrix) <= BLOCK:
-        _first_rule(matrix, *tables, found)
+    if is_quicker_plain(3 * len(matrix) * (matrix.shape[1] + len(tables.hulls))):
+        _FIRST_RULE.plain(matrix, *tables._replace(hulls=tables.hulls[..., :0]), found)  # hulls pay only as vectors
+    elif len(matrix) <= BLOCK:
+        _FIRST_RULE.compiled(matrix, *tables, found)
     else:
-        map_blocks(lambda rows: _first_rule(matrix[rows], *tables, found[rows]), len(matrix), BLOCK)
+        map_blocks(lambda rows: _FIRST_RULE.compiled(matrix[rows], *tables, found[rows]), len(matrix), BLOCK)
     return found
 
 
 def flags_one(matrix: np.ndarray, tables: Tables) -> np.ndarray:
     """`first_rule(matrix, tables) == 0` for a matrix of one row, where each NumPy call costs as much as the rules."""
     conditions, members, starts, hulls = tables
-    return _VERDICTS[_first_rule(matrix, conditions, members, starts, hulls, _UNREAD)].copy()
+    return _VERDICTS[_FIRST_RULE.compiled(matrix, conditions, members, starts, hulls, _UNREAD)].copy()
 
 
 def distances(matrix: np.ndarray, tables: Tables, scales: np.ndarray) -> np.ndarray:
     """How far each row is from meeting each condition: 0 where it does, and about the log of the factor otherwise."""
     result = np.empty((len(matrix), len(tables.conditions)), np.float32)
-    _distances(matrix, tables.conditions, tables.members, scales, result)
+    run = _DISTANCES.plain if is_quicker_plain(result.size) else _DISTANCES.compiled
+    run(matrix, tables.conditions, tables.members, scales, result)
     return result
 
 
-@kernel
 def _passes_otherwise(value: float, conditions: np.ndarray, index: int, members: np.ndarray) -> bool:
     """Whether a value outside a condition's range passes as missing, or as a member of its set."""
     if value != value:
@@ -111,7 +113,6 @@ def _passes_otherwise(value: float, conditions: np.ndarray, index: int, members:
     return first < stop and members[first] == value
 
 
-@kernel
 def _first_rule(
     matrix: np.ndarray,
     conditions: np.ndarray,
@@ -120,21 +121,22 @@ def _first_rule(
     hulls: np.ndarray,
     found: np.ndarray,
 ) -> int:
-    """Fills `found`, and gives the number of rows that are allowed."""
-    allowed, values = 0, np.zeros(hulls.shape[2])
+    """Fills `found`, and gives the number of rows that are allowed. The `hulls` may have no features."""
+    lanes = hulls.shape[2]
+    allowed, values = 0, np.zeros(max(lanes, matrix.shape[1]))
     for row in range(len(matrix)):
-        gaps, found[row] = 0, 0
+        gaps, found[row] = int(lanes == 0), 0
         for feature in range(matrix.shape[1]):
             values[feature] = matrix[row, feature]
-        for feature in range(len(values)):
+        for feature in range(lanes):
             gaps += values[feature] != values[feature]
         for group in range(len(hulls)):
             outside = 0
-            for feature in range(len(values)):
+            for feature in range(lanes):
                 value = values[feature]
                 outside += (value < hulls[group, LOW, feature]) | (value > hulls[group, HIGH, feature])
             holds, first, stop = outside == 0, starts[group], starts[group + 1]
-            # The hull says all, unless the row has gaps or the group has sets.
+            # A hull says all, unless the row has gaps or the group has sets.
             if holds and first < stop and (gaps or conditions[first, FIRST] < conditions[stop - 1, STOP]):
                 for index in range(first, stop):
                     value = values[int(conditions[index, FEATURE])]
@@ -149,7 +151,6 @@ def _first_rule(
     return allowed
 
 
-@kernel
 def _distances(
     matrix: np.ndarray, conditions: np.ndarray, members: np.ndarray, scales: np.ndarray, result: np.ndarray
 ) -> None:
@@ -165,3 +166,6 @@ def _distances(
                 result[row, index] = min(max(np.log1p(gap), 1e-6), 1e3)
             else:
                 result[row, index] = MISMATCH
+
+
+_FIRST_RULE, _DISTANCES = LazyKernel(_first_rule, _passes_otherwise), LazyKernel(_distances, _passes_otherwise)
