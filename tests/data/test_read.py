@@ -13,7 +13,7 @@ import pytest
 import xlsxwriter
 
 from ringfence import InputError, read_table
-from ringfence.data import sources
+from ringfence.data import sources, text
 from ringfence.data.read import Parser, read_batches
 from ringfence.data.schema import AbsentColumnsError, Schema
 
@@ -39,7 +39,7 @@ def saved(tmp_path):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(sources, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 2000)
 
 
 def zipped(**members):
@@ -117,6 +117,8 @@ def test_a_resaved_file_reads_like_the_clean_one(saved, name):
     ("encoding", "words"),
     [
         ("cp1252", ["Überweisung", "Gebühr für März", "café crème"]),
+        ("cp1252", ["€ 5", "°C"]),
+        ("utf-8", ["é\x1b[2J"]),
         ("cp1251", ["Перевод средств", "Оплата услуг", "Снятие наличных"]),
         ("shift_jis", ["振込手数料", "クレジットカード", "現金の引き出し"]),
         ("gbk", ["银行转账", "信用卡付款", "现金提款"]),
@@ -169,6 +171,7 @@ def test_awkward_tables(saved, content, columns):
         (CLEAN + "tcp,1,2,3\n", "Line 6 has 4 cells where the table has 3"),
         (CLEAN + "tcp,1", "Line 6 .* cut short"),
         (CLEAN + '"tcp,1,2\n', "Line 6 has a quote"),
+        (CLEAN.encode("utf-16")[:-1], "UTF-16 only in part, or is cut short"),
         ("a;b\nx;1.234\ny;2.345\n", "'1.234', in which '.' could mark decimals or thousands"),
         ('{"a":1}\n{"a":\n', "Line 2 is not valid JSON"),
         (gzip.compress(CLEAN.encode())[:-9], "damaged or cut short"),
@@ -176,11 +179,12 @@ def test_awkward_tables(saved, content, columns):
         (parquet(TABLE)[:-9], "damaged or cut short"),
         (gzip.compress(gzip.compress(gzip.compress(gzip.compress(b"1\n")))), "packed more than 3"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\1\0\0\0\1\0\x08\6", "not a table"),
+        (b"%PDF-1.4\n%\xe2\xe3\n1 0 obj\n", "not a table"),
         (",".join("1" * 10_001), "10,001 columns, and the limit is 10,000"),
         ("".join(f'{{"k{n}":1}}\n' for n in range(100_000)), "100,000 columns"),
         ('{"a":' * 900 + "1" + "}" * 900, "nested hundreds"),
     ],
-    ids=range(18),
+    ids=range(20),
 )
 def test_refusals_name_the_file_and_the_cause(saved, content, message):
     with pytest.raises(InputError, match=f"table.csv: .*{message}"):

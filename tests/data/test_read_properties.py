@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ringfence import InputError, read_table
-from ringfence.data import sources
 from ringfence.data.read import read_batches
 from ringfence.data.write import write_batches
 
@@ -43,7 +42,7 @@ def test_what_python_writes_comes_back_whatever_the_dialect_and_block(
     csv.writer(text, delimiter=separator, lineterminator=line_end, quoting=quoting).writerows([list("abcd"), *typed])
     path = folder / "in.csv"
     path.write_bytes(text.getvalue().encode(encoding))
-    with patch.object(sources, "BLOCK_BYTES", block):
+    with patch("ringfence.data.text.BLOCK_BYTES", block):
         assert read_table(path).rows() == rows
         write_batches((batch.original for batch in read_batches(path, verbatim=True)), folder / "out.csv")
     with (folder / "out.csv").open(newline="", encoding="utf-8") as written:

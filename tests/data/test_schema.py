@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from ringfence import InputError
-from ringfence.data.schema import EPHEMERAL_PORTS, UNLISTED, AbsentColumnsError, Feature, Schema
+from ringfence.data.schema import EPHEMERAL_PORTS, UNLISTED, Feature, Schema
 from ringfence.data.spelling import unify_spellings
 
 ROWS = {"proto": ["tcp", "udp", None], "Flow Bytes/s": [0.5, inf, None], "n": [16777217, 2, 3]}
@@ -126,5 +126,5 @@ def test_a_damaged_state_is_refused(damage):
 def test_flows_from_another_meter_are_named_as_such():
     zeek = dict.fromkeys(["ts", "id.orig_h", "id.resp_p", "duration", "orig_pkts", "resp_pkts", "orig_ip_bytes"], (1,))
     features = dict.fromkeys(["Destination Port", "Flow Duration", "Total Fwd Packets", "Total Backward Packets"], (1,))
-    with pytest.raises(AbsentColumnsError, match="Zeek"):
+    with pytest.raises(InputError, match="Zeek"):
         Schema.infer(features).encode(zeek)

@@ -1,14 +1,16 @@
 import gzip
 import logging
+import lzma
 import re
 import struct
 
 import polars as pl
 import pytest
 
+from ringfence.data.sources import holds_captures
 from ringfence.errors import InputError
 from ringfence.network import capture, conntrack
-from ringfence.network.capture import is_capture, read_capture
+from ringfence.network.capture import read_capture
 from ringfence.network.meters import recognise
 from tests.network.naive import ACK, FIN, RST, SYN, ip, pcap, tcp, udp
 
@@ -100,9 +102,10 @@ def test_a_full_table_ends_flows_early_and_loses_no_packet(read, monkeypatch, ca
     assert caplog.text.count("end early") == 1
 
 
-def test_gzip_and_cooked_v2_read_like_plain(read):
+def test_packed_and_cooked_v2_read_like_plain(read):
     cooked = pcap([(time, b"\x08\x00" + bytes(18) + packet) for time, packet in OPENING], link=276)
     assert read(gzip.compress(pcap(OPENING))).equals(read(OPENING))
+    assert read(lzma.compress(pcap(OPENING))).equals(read(OPENING))
     assert read(cooked).equals(read(OPENING))
     assert read(cooked[:-110]).select(COUNTERS).rows() == [(1, 1, 40, 40)]
 
@@ -122,7 +125,7 @@ def test_a_capture_without_packets_has_no_flows(read):
         (pcap(OPENING, link=105), r"link type IEEE802_11 \(105\)"),
         (pcap(OPENING[:1]) + b"\xff" * 200, "past packet 1"),
         (pcap(OPENING)[:10], "cannot be read as a capture"),
-        (gzip.compress(pcap(OPENING * 50))[:-12], "cannot be decompressed"),
+        (gzip.compress(pcap(OPENING * 50))[:-12], "damaged or cut short"),
         (b"a,b\n1,2\n", "not a pcap"),
     ],
 )
@@ -136,7 +139,7 @@ def test_every_public_capture_reads_and_accounts_for_each_packet(public_data, ca
     paths = sorted((public_data / "pcap").glob("*.pcap*"))
     assert len(paths) > 10
     for path in paths:
-        assert is_capture(path)
+        assert holds_captures(path)
         flows = read_capture(path)
         (notes,) = (message for message in caplog.messages if message.startswith(f"{path}:"))
         read, skipped = (int(n.replace(",", "")) for n in re.findall(r"([\d,]+) (?:packet|skipped)", notes))

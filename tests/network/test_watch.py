@@ -146,9 +146,10 @@ def test_a_record_that_lacks_its_time_does_not_stop_the_stream(tmp_path):
     assert "source_ports_60s is missing" in pl.concat(alerts)["reason"][0]
 
 
-def test_flows_of_another_meter_are_refused(tmp_path):
-    (log := tmp_path / "log").write_text('{"orig_bytes": 1, "orig_ip_bytes": 41}\n')
-    with pytest.raises(InputError, match="come from Zeek"):
+@pytest.mark.parametrize("flows", ['{"orig_bytes": 1, "orig_ip_bytes": 41}\n', "Flow Duration,Tot Fwd Pkts\n1,2\n"])
+def test_flows_of_another_meter_are_refused(tmp_path, flows):
+    (log := tmp_path / "log").write_text(flows)
+    with pytest.raises(InputError, match=r"come from (Zeek|CICFlowMeter), .* on flows from \w+\.$"):
         watched(Model(MODEL.rules, meter=recognise(["orig_bytes", "reply_bytes"])), log, 1)
 
 

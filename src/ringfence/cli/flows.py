@@ -5,9 +5,11 @@ from typing import Annotated
 
 import typer
 
+from ringfence.files import check_output
+
 
 def flows(
-    captures: Annotated[list[Path], typer.Argument(metavar="CAPTURE...", help="pcap or pcapng files, plain or gzip.")],
+    captures: Annotated[list[Path], typer.Argument(metavar="CAPTURE...", help="pcap or pcapng files, packed or not.")],
     output: Annotated[
         Path | None,
         typer.Option("-o", "--output", metavar="OUT", help="A .csv, .parquet or .jsonl file. Default: CSV, printed."),
@@ -18,9 +20,7 @@ def flows(
     A flow and a byte mean what they do to a Linux firewall. `fit` and `check` also read captures directly.
     """
     from ringfence.data.write import write_batches
-    from ringfence.files import check_output
     from ringfence.network.capture import capture_batches
 
-    if output:
-        check_output(output, captures)
+    check_output(output, captures)
     write_batches(capture_batches(*captures), output)

@@ -18,8 +18,8 @@ import polars as pl
 from ringfence.batches import Batches, Merged, Place, Result, Work, counted, merge
 from ringfence.cluster import Client
 from ringfence.cluster.tasks import fetch, run, share, shared_files
-from ringfence.data.read import Batch, Reader, is_capture_file
-from ringfence.data.sources import Sources
+from ringfence.data.read import Batch, Reader
+from ringfence.data.sources import Sources, holds_captures
 from ringfence.errors import InputError
 from ringfence.network.windows import ENDED, LATENESS, STEP, WIDTH, SourceWindows
 from ringfence.progress import task
@@ -94,7 +94,7 @@ class Partitions:
         self._client, self._reading = client, _Reading(reader, windows)
         self._needs_survey = placed or bool(windows.names)
         self._parts: list[list[Path]] = []
-        for are_captures, group in groupby(paths, is_capture_file):  # flows run on from capture to capture
+        for are_captures, group in groupby(paths, holds_captures):  # flows run on from capture to capture
             files = list(group)
             self._parts += [files] if are_captures else [[path] for path in files]
 

@@ -9,9 +9,11 @@ from ringfence.data.names import match_names, role
 from ringfence.data.numbers import as_numbers, numbers_or_none, parse_numbers, plain_numbers
 from ringfence.data.schema import Feature, Schema
 from ringfence.errors import InputError
+from ringfence.parallel import parallel_map
 
 _MARKED = r"^[^\w]*\d[\d\W]*[.,]\d+([eE][+-]?\d+)?\W*$|^-?\d?[.,]\d+([eE][+-]?\d+)?$"
 _ADDRESS = r"^\s*\d{1,3}(\.\d{1,3}){3}\s*$"
+_WORTH_THREADS = 10_000  # rows
 
 
 class Typer:
@@ -32,7 +34,8 @@ class Typer:
         features = self.schema.by_column(cells.columns) if self.schema else {}
         mixed = set(match_names(self.text, cells.columns).values())
         texts = [column for column in cells if column.dtype == pl.String]
-        plain = {text.name: plain_numbers(text) for text in texts}
+        parsed = parallel_map(plain_numbers, texts) if len(cells) > _WORTH_THREADS else map(plain_numbers, texts)
+        plain = {text.name: numbers for text, numbers in zip(texts, parsed, strict=True)}
         if separator:
             self._find_marks(texts, plain, separator, features, mixed)
         columns = {column.name: column for column in cells}

@@ -13,7 +13,7 @@ from ringfence.data.delimited import Delimited
 from ringfence.data.logs import JsonLines, Zeek
 from ringfence.data.numbers import CellError
 from ringfence.data.schema import Schema
-from ringfence.data.sources import Recoder, naming
+from ringfence.data.sources import naming
 from ringfence.network.meters import WINDOW_COLUMNS, Meter, require_same_meter
 
 log = logging.getLogger(__name__)
@@ -55,12 +55,11 @@ class Parser:
         self.count = 0
         self.omits_keys = False
         self._format: Delimited | Zeek | JsonLines | None = None
-        self._recode, self._typer = Recoder(), Typer(schema, text)
+        self._typer = Typer(schema, text)
 
     def feed(self, data: bytes, last: bool = False) -> Batch | None:
-        """The rows in some whole lines of CSV, a Zeek log or JSON Lines, if any. The first lines set the format."""
+        """Any rows in whole UTF-8 lines of CSV, a Zeek log or JSON Lines. The first lines set the format."""
         with naming(self.name):
-            data = self._recode(data)
             if last and data[-10:].rstrip().endswith(b"```"):  # copied with its code fence
                 data = data[: data.rindex(b"```")]
             if self._format is None:

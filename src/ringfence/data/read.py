@@ -18,17 +18,16 @@ from ringfence.data.parser import Batch as Batch
 from ringfence.data.parser import Parser as Parser
 from ringfence.data.schema import Schema
 from ringfence.data.sources import (
-    STANDARD_INPUT,
     Opened,
     Sources,
+    holds_captures,
     list_files,
     naming,
     on_disk,
     open_file,
-    text_blocks,
     unpack,
-    wide_encoding,
 )
+from ringfence.data.text import text_blocks
 from ringfence.errors import InputError
 from ringfence.network.meters import Meter
 from ringfence.progress import task
@@ -95,7 +94,7 @@ class Reader:
 
 def _files(paths: list[Path]) -> Iterator[tuple[str, Callable[[Parser], Progress]]]:
     """Each unpacked file's name and reader. Successive captures count as one, since flows run on from file to file."""
-    for are_captures, run in groupby(paths, is_capture_file):
+    for are_captures, run in groupby(paths, holds_captures):
         if are_captures:
             captures = list(run)
             yield str(captures[0]), partial(_flows, captures)
@@ -119,35 +118,15 @@ def _batches(file: Opened, packed: Opened, parser: Parser) -> Progress:
         data = file.from_start().read(MAX_WHOLE_BYTES + 1)
         check_whole(len(data))
         yield parser.from_records(json_array(data)), 1
-    elif (encoding := wide_encoding(head)) or not _is_binary(head):
+    elif file.is_capture:
+        with on_disk(file) as path:
+            yield from _flows([path], parser)
+    else:
         size, done = packed.path.stat().st_size if packed.path else 0, 0
-        for block, last in text_blocks(file, encoding):
+        for block, last in text_blocks(file.from_start()):
             position = packed.stream.tell() if size else 0
             yield parser.feed(block, last), (position - done) / max(size, 1)
             done = position
-    else:
-        with on_disk(file) as path:
-            if not is_capture_file(path):
-                raise InputError("It is not a table or a capture. Save it as CSV, Parquet, JSON Lines, xlsx or .npy.")
-            yield from _flows([path], parser)
-
-
-def _is_binary(head: bytes) -> bool:
-    """Text may have a stray control character, or NULs as padding, but not at its very start."""
-    controls = [match.start() for match in re.finditer(rb"[\x01-\x08\x0e-\x19\x1f]", head)]
-    is_dense = len(controls) > 2 + len(head) // 100
-    return is_dense or min(controls, default=32) < 32 or head.startswith((b"\0", b"%PDF", b"\n\r\r\n"))
-
-
-def is_capture_file(path: Path) -> bool:
-    if path == STANDARD_INPUT or not path.is_file():
-        return False
-    with open_file(path) as file:
-        if not _is_binary(file.head) or file.head.startswith((b"PAR1", b"PK")):
-            return False
-    from ringfence.network.capture import is_capture
-
-    return is_capture(path)
 
 
 def _flows(captures: list[Path], parser: Parser) -> Progress:

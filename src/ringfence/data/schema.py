@@ -98,7 +98,7 @@ class Schema:
             matrix = matrix.reshape(1, -1) if matrix.ndim == 1 else matrix
             if matrix.shape[1:] != (len(self.features),):
                 raise InputError(f"Expected rows of {len(self.features)} features, but got shape {rows.shape}.")
-            return matrix
+            return matrix if matrix.flags.writeable else matrix.copy()  # or each kernel is compiled a second time
         columns = map(_encoded, self.select(rows), self.features)
         return pl.DataFrame(dict(zip(self.names, columns, strict=True))).to_numpy(order="c", writable=True)
 
@@ -156,10 +156,7 @@ class Schema:
                 from ringfence.network.windows import SourceWindows
 
                 return self._named(SourceWindows(self.names).add(frame))
-            try:  # renaming another meter's columns would mix up their units
-                require_same_meter(recognise(self.names), frame.columns)
-            except InputError as error:
-                raise AbsentColumnsError(str(error)) from None
+            require_same_meter(recognise(self.names), frame.columns)  # renaming would mix up their units
             raise AbsentColumnsError(
                 f"These columns are absent: {listing([name for name in self.names if name in absent])}. "
                 f"The table has {listing(frame.columns, 8) or 'none'}. Add or rename them, or fit on such a table."

@@ -1,7 +1,6 @@
-"""From what a user names to open streams: folders, standard input, archives, compression and encodings."""
+"""From what a user names to open streams: folders, standard input, archives and compression."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
@@ -16,8 +15,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from ringfence.data.limits import MAX_LINE_BYTES, MAX_NESTING
-from ringfence.data.schema import AbsentColumnsError
+from ringfence.data.limits import MAX_NESTING
+from ringfence.data.numbers import CellError
 from ringfence.errors import InputError
 
 if sys.version_info >= (3, 14):
@@ -28,8 +27,9 @@ else:
 Sources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 STANDARD_INPUT = Path("-")
-BLOCK_BYTES = MAX_LINE_BYTES
 _NO_TABLES = (".md", ".rst", ".html", ".pdf", ".png", ".jpg", ".svg", ".fence", ".py", ".sh", ".crc", ".md5", ".ini")
+# pcap in microseconds, in nanoseconds and modified, in either byte order; and pcapng.
+_CAPTURES = {n.to_bytes(4, end) for n in (0xA1B2C3D4, 0xA1B23C4D, 0xA1B2CD34, 0x0A0D0D0A) for end in ("big", "little")}
 
 
 class Opened(NamedTuple):
@@ -39,6 +39,10 @@ class Opened(NamedTuple):
     head: bytes
     stream: IO[bytes]
     path: Path | None
+
+    @property
+    def is_capture(self) -> bool:
+        return self.head[:4] in _CAPTURES
 
     def from_start(self) -> IO[bytes]:
         return io.BufferedReader(_Rejoined(self.head, self.stream))
@@ -65,7 +69,7 @@ def naming(name: str) -> Iterator[None]:
     except InputError as error:
         if str(error).startswith((f"{name}:", f"{name}/", f"{name} ")):
             raise
-        kind = AbsentColumnsError if isinstance(error, AbsentColumnsError) else InputError
+        kind = InputError if isinstance(error, CellError) else type(error)
         raise kind(f"{name}: {error}") from None
     except RecursionError:
         raise InputError(f"{name}: Its values are nested hundreds of levels deep. Flatten them.") from None
@@ -77,6 +81,12 @@ def naming(name: str) -> Iterator[None]:
 def damaged(error: BaseException) -> InputError:
     cause = str(error).partition("\n")[0][:200]
     return InputError(f"It is damaged or cut short ({cause}). Copy or export it again.")
+
+
+def paths_in(data: Any) -> list[Any]:
+    """The paths that `data` names. A frame or an array names none."""
+    paths = data if isinstance(data, list | tuple) else [data]
+    return list(paths) if paths and isinstance(paths[0], str | os.PathLike) else []
 
 
 def list_files(sources: Sources) -> list[Path]:
@@ -115,6 +125,14 @@ def open_file(path: Path) -> Iterator[Opened]:
 
 def _opened(name: str, stream: IO[bytes], path: Path | None = None) -> Opened:
     return Opened(name, stream.read(4096), stream, path)
+
+
+def holds_captures(path: Path) -> bool:
+    """Whether a file on disk is a capture, or unpacks to nothing else, whatever its name says."""
+    if path == STANDARD_INPUT or not path.is_file():
+        return False
+    with open_file(path) as packed:
+        return all(file.is_capture for file in unpack(packed))
 
 
 @contextmanager
@@ -167,67 +185,3 @@ def _members(file: Opened, depth: int) -> Iterator[Opened]:
                         yield from unpack(_opened(f"{file.name}/{name}", stream), depth + 1)
     except (RuntimeError, UnicodeError) as error:  # a password, or a method that Python lacks
         raise InputError(f"It cannot be unpacked here ({error}). Unpack it first.") from None
-
-
-def wide_encoding(head: bytes) -> str | None:
-    """UTF-16 or UTF-32, if that is what `head` is in."""
-    if b"\0" not in head:
-        return None
-    encoding = _detect(head)
-    return encoding if encoding and encoding.lower().startswith(("utf-16", "utf-32")) else None
-
-
-def _detect(data: bytes) -> str | None:
-    import chardet
-
-    return chardet.detect(data)["encoding"]
-
-
-def text_blocks(file: Opened, encoding: str | None) -> Iterator[tuple[bytes, bool]]:
-    """Runs of whole rows, each with whether it is the last. UTF-16 and UTF-32, given as `encoding`, become UTF-8."""
-    decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
-
-    def recoded(data: bytes) -> bytes:
-        try:
-            return decoder.decode(data, final=not data).encode() if decoder else data
-        except UnicodeError as error:
-            raise damaged(error) from None
-
-    block = recoded(file.head + file.stream.read(BLOCK_BYTES))
-    while more := file.stream.read(BLOCK_BYTES):
-        end = _end_of_rows(block)
-        if not end and len(block) > MAX_LINE_BYTES:
-            raise InputError(f"A line is longer than the limit of {MAX_LINE_BYTES >> 20} MB. Put each row on a line.")
-        yield block[:end], False
-        block = block[end:] + recoded(more)
-    yield block + recoded(b""), True
-
-
-def _end_of_rows(block: bytes) -> int:
-    """Just after the last line end that is outside quotes, or if a stray quote hides them all, the very last."""
-    line_end = b"\n" if b"\n" in block else b"\r"
-    end = last = block.rfind(line_end) + 1
-    quotes = block.count(b'"', 0, end) if b'"' in block else 0
-    while quotes % 2 and last - end < 1 << 20:
-        start = block.rfind(line_end, 0, end - 1) + 1
-        quotes -= block.count(b'"', start, end)
-        end = start
-    return last if quotes % 2 else end
-
-
-class Recoder:
-    """Turns whole lines into UTF-8. The encoding is detected at the first lines that are in another."""
-
-    def __init__(self) -> None:
-        self.encoding: str | None = None
-
-    def __call__(self, data: bytes) -> bytes:
-        data = data.removeprefix(codecs.BOM_UTF8)
-        try:
-            return data if data.isascii() else data.decode().encode()
-        except UnicodeError:
-            self.encoding = self.encoding or _detect(b"\n".join(x for x in data.splitlines() if not x.isascii()))
-        try:
-            return data.decode(self.encoding or "utf-8").encode()
-        except (UnicodeError, LookupError):
-            raise InputError("Its text is in an unknown encoding, or in several. Save it as UTF-8.") from None

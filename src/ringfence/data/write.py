@@ -139,6 +139,8 @@ def _column_as_cells(column: pl.Series) -> pl.Series:
 
 
 def _defused(text: pl.Series) -> pl.Series:
+    if not ((text < "0") | (text >= ":")).any():  # each starts with a digit, which is far quicker to see
+        return text
     suspects = text.str.contains(_FORMULA)
     if not suspects.any() or text.filter(suspects).str.contains(_HARMLESS).all():
         return text

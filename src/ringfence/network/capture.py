@@ -1,9 +1,6 @@
 """Capture files as tables of flows."""
 
-import gzip
 import os
-import shutil
-import zlib
 from collections.abc import Generator, Iterator
 from itertools import islice
 from math import inf
@@ -12,26 +9,15 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
+from ringfence.data.sources import on_disk, open_file, unpack
 from ringfence.errors import InputError
 from ringfence.network.conntrack import Tracker
 from ringfence.network.packets import Packets
 from ringfence.progress import task
 
-_GZIP = b"\x1f\x8b"
-# pcap in microseconds, in nanoseconds and modified, in either byte order; and pcapng.
-_MAGIC = {n.to_bytes(4, order) for n in (0xA1B2C3D4, 0xA1B23C4D, 0xA1B2CD34, 0x0A0D0D0A) for order in ("big", "little")}
 _BATCH = 200_000  # packets
 _COOKED_V1, _COOKED_V2 = 113, 276
 _DECODED_LINKS = {0, 1, 9, 12, 50, 101, 104, _COOKED_V1, 127, 228, 229}
-
-
-def is_capture(path: str | os.PathLike) -> bool:
-    """Whether a file is pcap or pcapng, plain or gzipped, whatever its name says."""
-    try:
-        with (gzip.open if _is_gzip(Path(path)) else open)(path, "rb") as file:
-            return file.read(4) in _MAGIC
-    except (OSError, EOFError, zlib.error):
-        return False
 
 
 def read_capture(*paths: str | os.PathLike) -> pl.DataFrame:
@@ -46,27 +32,33 @@ def capture_batches(*paths: str | os.PathLike) -> Iterator[pl.DataFrame]:
     """The rows of `read_capture`, in one batch or more. Only the flows that are open are held in memory."""
     tracker = Tracker()
     for path in map(Path, paths):
-        if not path.is_file():
-            raise InputError(f"There is no file {path}.")
-        if not is_capture(path):
-            raise InputError(f"{path} is not a pcap or pcapng capture. Record one with: tcpdump -i INTERFACE -w FILE")
-        with TemporaryDirectory() as folder, task(f"Reading {path.name}"):
-            plain = _decompress(path, Path(folder, "plain")) if _is_gzip(path) else path
-            packets = yield from _track(plain, path, tracker)
-            if packets.skipped == packets.read > 0 and (link := _link_type(plain)) not in _DECODED_LINKS:
-                if link != _COOKED_V2:
+        with open_file(path) as packed:
+            for file in unpack(packed):
+                if not file.is_capture:
                     raise InputError(
-                        f"{path} has link type {_link_name(link)}, which cannot be read. Capture on an Ethernet, "
-                        "loopback or raw IP interface, or on `any`."
+                        f"{file.name} is not a pcap or pcapng capture. Record one with: tcpdump -i INTERFACE -w FILE"
                     )
-                cooked = _as_cooked_v1(plain, packets.read, Path(folder, "cooked"))
-                packets.skipped = (yield from _track(cooked, path, tracker)).skipped
-        packets.report(str(path))
+                with on_disk(file) as plain, task(f"Reading {path.name}"):
+                    yield from _track_any_link(plain, file.name, tracker)
     tracker.expire(inf)
     yield tracker.take()
 
 
-def _track(file: Path, name: Path, tracker: Tracker) -> Generator[pl.DataFrame, None, Packets]:
+def _track_any_link(file: Path, name: str, tracker: Tracker) -> Iterator[pl.DataFrame]:
+    packets = yield from _track(file, name, tracker)
+    if packets.skipped == packets.read > 0 and (link := _link_type(file)) not in _DECODED_LINKS:
+        if link != _COOKED_V2:
+            raise InputError(
+                f"{name} has link type {_link_name(link)}, which cannot be read. Capture on an Ethernet, "
+                "loopback or raw IP interface, or on `any`."
+            )
+        with TemporaryDirectory() as folder:
+            cooked = _as_cooked_v1(file, packets.read, Path(folder, "cooked"))
+            packets.skipped = (yield from _track(cooked, name, tracker)).skipped
+    packets.report(name)
+
+
+def _track(file: Path, name: str, tracker: Tracker) -> Generator[pl.DataFrame, None, Packets]:
     try:
         packets = Packets(file)
     except OSError as error:
@@ -83,20 +75,6 @@ def _track(file: Path, name: Path, tracker: Tracker) -> Generator[pl.DataFrame, 
             "types or snapshot lengths. Save each interface's packets as a file of their own."
         )
     return packets
-
-
-def _is_gzip(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(2) == _GZIP
-
-
-def _decompress(path: Path, plain: Path) -> Path:
-    try:
-        with gzip.open(path) as packed, plain.open("wb") as file:
-            shutil.copyfileobj(packed, file)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path} cannot be decompressed: {error}. Copy it again.") from None
-    return plain
 
 
 def _link_type(path: Path) -> int:

@@ -36,8 +36,12 @@ WINDOW_COLUMNS = (
     "source_unanswered_60s",
 )
 
-PROTOCOL_NAMES = {1: "icmp", 2: "igmp", 6: "tcp", 17: "udp", 47: "gre", 50: "esp", 51: "ah", 58: "icmpv6", 132: "sctp"}
-_PROTOCOL_NUMBERS = {name: number for number, name in PROTOCOL_NAMES.items()}
+_PROTOCOL_NAMES = {1: "icmp", 2: "igmp", 6: "tcp", 17: "udp", 47: "gre", 50: "esp", 51: "ah", 58: "icmpv6", 132: "sctp"}
+_PROTOCOL_NUMBERS = {name: number for number, name in _PROTOCOL_NAMES.items()}
+
+
+class OtherMeterError(InputError):
+    """Flows come from another meter than the model's."""
 
 
 @dataclass(frozen=True)
@@ -209,9 +213,9 @@ def recognise(columns: Iterable[str]) -> Meter | None:
 
 def require_same_meter(fitted: Meter | None, columns: Iterable[str]) -> None:
     """Refuse flows that come from another known meter than the one that a model was fitted on."""
-    given = recognise(columns)
+    given = recognise(columns) if fitted else None
     if fitted and given and fitted.name != given.name and "unknown" not in (fitted.name, given.name):
-        raise InputError(
+        raise OtherMeterError(
             f"The model was fitted on flows from {fitted.title}, but these come from {given.title}, which measures "
             f"flows differently. Check flows from {fitted.title}, or fit a model on flows from {given.title}."
         )
@@ -219,7 +223,7 @@ def require_same_meter(fitted: Meter | None, columns: Iterable[str]) -> None:
 
 def protocol_name(number: int) -> str:
     """How `ringfence flows` writes an IP protocol."""
-    return PROTOCOL_NAMES.get(number, f"ip-{number}")
+    return _PROTOCOL_NAMES.get(number, f"ip-{number}")
 
 
 def protocol_number(value: str | float) -> int | None:

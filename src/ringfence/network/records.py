@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from ringfence.data.parser import Batch, Parser
 from ringfence.data.schema import AbsentColumnsError, Schema
 from ringfence.errors import InputError
+from ringfence.network.meters import Meter, OtherMeterError
 from ringfence.network.streams import NEW_FILE
 
 logger = logging.getLogger(__name__)
@@ -21,10 +22,10 @@ _PLACE = re.compile(r"\b(?:[Ll]ine|(?:[Dd]ata )?[Rr]ow) [\d,]*\d")
 
 
 class Records:
-    """Parses the log called `name` for a model's `schema`. Each bad line is reported, and counted in `bad`."""
+    """Parses the log called `name` for a model's `schema` and `meter`. Bad lines are reported, and counted in `bad`."""
 
-    def __init__(self, name: str, schema: Schema) -> None:
-        self.name, self.schema = name, schema
+    def __init__(self, name: str, schema: Schema, meter: Meter | None = None) -> None:
+        self.name, self.schema, self.meter = name, schema, meter
         self.bad = 0
         self._parser = self._new_parser()
         self._previous: Parser | None = None  # that of the file before, for a file that has no header of its own
@@ -47,7 +48,7 @@ class Records:
         yield from self._complete(pending)
 
     def _new_parser(self) -> Parser:
-        return Parser(self.name, self.schema, strict=True)
+        return Parser(self.name, self.schema, strict=True, meter=self.meter)
 
     def _complete(self, chunks: list[bytes]) -> Iterator[Batch]:
         if len(self._partial) > MAX_LINE:  # already too long: drop the rest of it as it comes
@@ -63,7 +64,7 @@ class Records:
         data, self._partial = data[:end], data[end:]
         first = self._lines + 1
         self._lines += data.count(b"\n")
-        if not data.isascii():  # one line of noise must not be taken for the log's encoding
+        if not data.isascii():  # one line of noise must not end the watch
             data = data.decode("utf-8-sig", "replace").encode()
         starts = [] if self._parser.count else [found.start() for found in _JSON_LINE.finditer(data)]
         if starts and 2 * len(starts) > self._lines - first:
@@ -81,6 +82,8 @@ class Records:
         try:
             batch = self._parser.feed(data)
         except InputError as error:
+            if isinstance(error, OtherMeterError) and not self._parser.count:
+                raise
             middle = data.rfind(b"\n", 0, len(data) // 2) + 1 or data.find(b"\n") + 1
             if isinstance(error, AbsentColumnsError) and not self._parser.count:
                 if self._previous is None:

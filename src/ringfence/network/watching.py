@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from ringfence.batches import counted
 from ringfence.checking import with_verdicts
 from ringfence.data.parser import Batch
 from ringfence.data.sources import naming
@@ -13,7 +14,6 @@ from ringfence.errors import InputError
 from ringfence.model import Model
 from ringfence.network.conntrack import Tracker
 from ringfence.network.interface import interface_flows, interfaces
-from ringfence.network.meters import require_same_meter
 from ringfence.network.records import Records
 from ringfence.network.streams import ahead, follow, gathered, read_pipe
 from ringfence.network.windows import SourceWindows
@@ -30,7 +30,7 @@ class Watch:
     def __init__(self, model: Model, source: str, stopped: Callable[[], bool]) -> None:
         self.model, self.name = model, "standard input" if source == "-" else source
         self.rows = self.alerts = 0
-        self._records = Records(self.name, model.rules.schema)
+        self._records = Records(self.name, model.rules.schema, model.meter)
         self._windows = SourceWindows(model.rules.schema.names)
         self._batches = self._open(source, stopped)
         self._warm_up()
@@ -41,17 +41,14 @@ class Watch:
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         with naming(self.name):
-            for rows, original in self._batches:
-                if not self.rows:
-                    require_same_meter(self.model.meter, original.columns)
-                counted = self._windows.add(rows)
+            for batch in self._batches:
+                rows, original = counted(batch, self._windows)
                 self.rows += len(rows)
                 # Only the few rows that alert need to be put in words.
-                alerting = pl.Series(self.model.rules.is_anomaly(counted) != self.model.like)
+                alerting = pl.Series(self.model.rules.is_anomaly(rows) != self.model.like)
                 if alerting.any():
                     self.alerts += int(alerting.sum())
-                    shown = original.hstack(counted.get_columns()[rows.width :]).filter(alerting)
-                    yield with_verdicts(shown, self.model.check(counted.filter(alerting)))
+                    yield with_verdicts(original.filter(alerting), self.model.check(rows.filter(alerting)))
 
     def _open(self, source: str, stopped: Callable[[], bool]) -> Iterator[Batch]:
         path = Path(source)
