@@ -75,6 +75,14 @@ def test_memory_is_capped_and_the_loss_reported(monkeypatch, caplog):
     assert "can be remembered" in caplog.text
 
 
+def test_a_full_table_forgets_the_past_first(monkeypatch, caplog):
+    table = busy(100_000, 1300, 0).with_columns(dst_port=pl.int_range(pl.len()) % 9000)
+    exact = counted(table)
+    monkeypatch.setattr(tally, "MAX_SLOTS", 1 << 16)  # room for a few minutes of these
+    assert counted(table).equals(exact)
+    assert not caplog.text
+
+
 def test_counts_stop_at_the_maximum():
     flood = busy(70_000, 1, 0).with_columns(src_ip=1)
     assert counted(flood)["source_flows_60s"][-2:].to_list() == [tally.MAX_COUNT] * 2

@@ -4,6 +4,8 @@ Time is cut into steps. An event adds one to its key's count at every step withi
 step is always the total of the window around it, and a late event costs no more than a punctual one.
 """
 
+from threading import Lock
+
 import numpy as np
 
 from ringfence.parallel import kernel
@@ -11,12 +13,13 @@ from ringfence.parallel import kernel
 REACH = 5
 EVERY_STEP = (1 << 2 * REACH + 1) - 1  # a mask with a bit for each step that an event reaches
 MAX_COUNT = 65_535
-MAX_SLOTS = 1 << 22
+MAX_SLOTS = 1 << 23
 
 _BLOCK = 2 * REACH  # steps in a slot: an event then touches exactly two slots, each half a cache line
 _SLOT = np.dtype([("key", "u8"), ("block", "i4"), ("counts", "u2", _BLOCK)])
 _CHUNK = 1 << 13  # events between checks that there is room
 _RECENT = 1024  # the events whose steps say what time it is; one wild timestamp must not
+_MOVING = Lock()  # a table that moves takes twice its memory, so they take turns
 
 
 class Tally:
@@ -25,7 +28,7 @@ class Tally:
     def __init__(self, lateness: int) -> None:
         self.incomplete = 0  # events whose window had been forgotten, in whole or in part
         self._horizon = (lateness + REACH) // _BLOCK + 1
-        self._slots = np.zeros(0, _SLOT)
+        self._slots = np.zeros(4 * _CHUNK, _SLOT)
         self._used = 0
         self._recent = self._forgotten = np.empty(0, np.int32)
 
@@ -39,27 +42,26 @@ class Tally:
             part = slice(start, start + _CHUNK)
             blocks = steps[part] // _BLOCK
             if self._used + 2 * len(blocks) > 0.7 * len(self._slots):
-                self._make_room()
+                with _MOVING:
+                    self._make_room()
             self._used += _add(self._slots, keys[part], steps[part], masks[part], counts[part], firsts[part])
-            self._recent = np.concatenate([self._recent, blocks[-_RECENT:]])[-_RECENT:]
+            self._recent = np.concatenate([self._recent, steps[part]])[-_RECENT:]
             if len(self._forgotten) and blocks.min() <= self._forgotten[-1]:
                 self.incomplete += int(np.isin(blocks, self._forgotten).sum())
         return counts, firsts
 
     def _make_room(self) -> None:
-        occupied = np.flatnonzero(self._slots["key"])
-        blocks = self._slots["block"][occupied]
-        keep = np.isin(blocks, np.unique(self._recent)[:, None] + np.arange(-self._horizon, self._horizon + 1))
-        if keep.sum() > MAX_SLOTS // 2:
-            # Ties go by the key's low bits. By position, they would leave one part of the table crowded.
-            ties = (self._slots["key"][occupied] & 0xFFFF) / 0x20000
-            distance = np.where(keep, np.abs(blocks - np.median(self._recent)) + ties, np.inf)
-            keep[np.argpartition(distance, MAX_SLOTS // 2)[MAX_SLOTS // 2 :]] = False
-        self._forgotten = np.union1d(self._forgotten[-_CHUNK:], np.unique_values(blocks[~keep]))
-        self._used = int(keep.sum())
-        slots = np.zeros(min(MAX_SLOTS, 1 << (2 * self._used + 4 * _CHUNK - 1).bit_length()), _SLOT)
-        _move(self._slots, occupied[keep], slots)
-        self._slots = slots
+        """Forget the blocks beyond the horizon and, of the rest, those furthest from now that would fill the table."""
+        blocks, sizes = np.unique(self._slots["block"][self._slots["key"] != 0], return_counts=True)
+        reach = np.arange(-self._horizon, self._horizon + 1)
+        near = np.isin(blocks, np.unique(self._recent // _BLOCK)[:, None] + reach)
+        order = np.argsort(np.abs(blocks + 0.5 - np.median(self._recent) / _BLOCK))
+        room = np.empty(len(blocks), np.int64)
+        room[order] = np.diff(np.cumsum((sizes * near)[order]).clip(max=MAX_SLOTS // 2), prepend=0)
+        self._forgotten = np.union1d(self._forgotten[-_CHUNK:], blocks[room < sizes])
+        slots = np.zeros(min(MAX_SLOTS, 1 << int(2 * room.sum() + 4 * _CHUNK - 1).bit_length()), _SLOT)
+        _move(self._slots, blocks, sizes, room, slots)
+        self._slots, self._used = slots, int(room.sum())
 
 
 @kernel
@@ -97,6 +99,17 @@ def _add(
 
 
 @kernel
-def _move(slots: np.ndarray, kept: np.ndarray, into: np.ndarray) -> None:
-    for index in kept:
-        into[_find(into, slots[index].key, np.int64(slots[index].block))] = slots[index]
+def _move(slots: np.ndarray, blocks: np.ndarray, sizes: np.ndarray, room: np.ndarray, into: np.ndarray) -> None:
+    """Copies `room` of the `sizes` slots of each of the sorted `blocks`, evenly spread so that no part is crowded."""
+    owed = np.zeros(len(blocks), np.int64)
+    for index in range(len(slots)):
+        slot, at, high = slots[index], 0, len(blocks) - 1
+        if slot.key == 0:
+            continue
+        while at < high:
+            middle = (at + high) // 2
+            at, high = (middle + 1, high) if blocks[middle] < slot.block else (at, middle)
+        owed[at] += room[at]
+        if owed[at] >= sizes[at]:
+            owed[at] -= sizes[at]
+            into[_find(into, slot.key, np.int64(slot.block))] = slot

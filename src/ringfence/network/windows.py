@@ -13,6 +13,7 @@ import polars as pl
 
 from ringfence.errors import InputError
 from ringfence.network.meters import WINDOW_COLUMNS, Meter, Quantity, recognise
+from ringfence.parallel import parallel_map
 
 logger = logging.getLogger(__name__)
 
@@ -68,7 +69,7 @@ class SourceWindows:
             return rows
         events = self._events(rows, names)
         known = events["step"].is_not_null()
-        counts = pl.DataFrame(self._count(events.filter(known), names)).select(names).cast(pl.Int64)
+        counts = pl.DataFrame(self._count(events.filter(known))).select(names).cast(pl.Int64)
         if not known.all():
             counts = counts.select(pl.all().gather(pl.when(known).then(known.cum_sum() - 1)))
         return rows.hstack(counts)
@@ -102,30 +103,26 @@ class SourceWindows:
         self._meter = meter
         return _hashed(rows, meter, starts)
 
-    def _count(self, events: pl.DataFrame, names: list[str]) -> dict[str, np.ndarray]:
+    def _count(self, events: pl.DataFrame) -> dict[str, np.ndarray]:
         # Numba is slow to import, and most tables have no windows.
-        from ringfence.network.tally import EVERY_STEP, Tally
-        from ringfence.parallel import parallel_map
+        from ringfence.network.tally import EVERY_STEP, MAX_COUNT, Tally
 
         self._tallies = self._tallies or defaultdict(lambda: Tally(LATENESS // STEP))
         steps, source, host, service = (events[name].to_numpy(writable=True) for name in events.columns[:4])
         always = np.full(len(steps), EVERY_STEP, np.uint16)
-        counts = {}
 
-        def count(name: str, keys: np.ndarray, masks: np.ndarray) -> np.ndarray:
-            counts[name], firsts = self._tallies[name].add(keys, steps, masks)
-            return firsts
+        def count(**keyed: tuple[np.ndarray, np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
+            return parallel_map(lambda name: self._tallies[name].add(keyed[name][0], steps, keyed[name][1]), keyed)
 
-        # A port is a new one for its host just where a flow is the first to that port; likewise a host for its source.
-        def by_service() -> None:
-            count(PORTS, host, count(REPEATS, service, always))
-
-        def by_source() -> None:
-            count(HOSTS, source, count("flows to the host", host, always))
-            count(FLOWS, source, always)
-            count(UNANSWERED, source, always * events["unanswered"].to_numpy())
-
-        parallel_map(lambda job: job(), [by_service, by_source])
+        (repeats, new_service), (_, new_host), (flows, new_source), (unanswered, _) = count(
+            services=(service, always),
+            hosts=(host, always),
+            sources=(source, always),
+            unanswered=(source, always * events["unanswered"].to_numpy()),
+        )
+        # A flow's own port is one, so only a host's further ports take memory; likewise a source's further hosts.
+        further = count(further_ports=(host, new_service & ~new_host), further_hosts=(source, new_host & ~new_source))
+        ports, hosts = (others.clip(max=MAX_COUNT - 1) + 1 for others, _ in further)
         self._rows += len(steps)
         if not self._warned and any(tally.incomplete > self._rows / 100 for tally in self._tallies.values()):
             self._warned = True
@@ -133,7 +130,7 @@ class SourceWindows:
                 f"Many flows come over {LATENESS // 60} minutes out of order, or among more connections than can be "
                 "remembered, so the per-source counts of those flows are too low. Sort the flows by time."
             )
-        return counts
+        return {FLOWS: flows, HOSTS: hosts, PORTS: ports, REPEATS: repeats, UNANSWERED: unanswered}
 
 
 def window_columns(table: pl.DataFrame) -> tuple[str, ...]:
