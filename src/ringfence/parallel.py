@@ -46,8 +46,8 @@ class LazyKernel:
         return kernel(self._function, helpers=self._helpers)
 
     def plain(self, *arrays: Any) -> Any:
-        """The same function, run by Python. Views give Python's own numbers, which are quicker than NumPy's."""
-        return self._function(*map(memoryview, arrays))
+        """The same function, run by Python. Memory views give its own numbers, which are quicker than NumPy's."""
+        return self._function(*(array.data for array in arrays))
 
 
 @contextmanager

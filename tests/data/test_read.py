@@ -102,6 +102,7 @@ RESAVINGS = {
     "Parquet in a zip": zipped(a=parquet(TABLE)),
     "JSON Lines": TABLE.write_ndjson(),
     "JSON": json.dumps(TABLE.to_dicts(), indent=2),
+    "JSON in UTF-16": json.dumps(TABLE.to_dicts(), indent=2).encode("utf-16"),
     "xlsx": workbook(cover=[["Read me"]], data=[["Report"], [], TABLE.columns, *TABLE.rows()]),
 }
 

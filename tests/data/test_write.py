@@ -62,8 +62,8 @@ def test_every_type_can_go_to_csv(capsys):
 
 def test_a_terminal_gets_no_control_characters(capsys, monkeypatch):
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
-    write_batches([pl.DataFrame({"a": ["\x1b[2J"]})], None)
-    assert capsys.readouterr().out == "a\n\\x1b[2J\n"
+    write_batches([pl.DataFrame({"a": ["\x1b[2J\u202e"]})], None)
+    assert capsys.readouterr().out == "a\n\\x1b[2J\\u202e\n"
 
 
 def test_json_keeps_infinity(tmp_path):

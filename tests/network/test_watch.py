@@ -18,8 +18,8 @@ from ringfence.model import Model
 from ringfence.network.meters import recognise
 from ringfence.network.records import MAX_LINE, Records
 from ringfence.network.streams import NEW_FILE, follow, gathered
-from ringfence.network.watching import Watch
 from ringfence.rules import RuleSet
+from ringfence.watching import Watch
 
 RULES = json.dumps(
     {

@@ -86,4 +86,7 @@ def main() -> None:
     # Searching the libraries' objects for cycles, while they load and again at exit, is a fifth of a short run.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
+    # Or Polars decodes far ahead and keeps freed memory for a second, so that longer files reach higher peaks.
+    os.environ.setdefault("POLARS_ROW_GROUP_PREFETCH_SIZE", "1")
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:100,muzzy_decay_ms:0")
     app(prog_name="ringfence")

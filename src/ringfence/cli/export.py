@@ -1,16 +1,16 @@
 """`ringfence export`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ringfence.cli.options import ModelPath
-from ringfence.cli.terminal import note, say
+from ringfence.cli.terminal import note
 from ringfence.errors import InputError
 from ringfence.export import TARGETS
 from ringfence.files import atomic_write, check_output
+from ringfence.printing import print_data
 
 
 def export(
@@ -75,8 +75,5 @@ def export(
         with atomic_write(output) as temporary:
             temporary.write_bytes(text.encode())
         note(f"Wrote {output}.")
-    elif sys.stdout.isatty():
-        say(text.expandtabs(4).rstrip("\n"))
-    else:  # a program reads this, so a name must arrive as it is
-        sys.stdout.buffer.write(text.encode())
-        sys.stdout.buffer.flush()
+    else:
+        print_data(text)

@@ -4,7 +4,6 @@ Column names and values come from users' files, so nothing here reads markup, an
 """
 
 import logging
-import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,22 +11,11 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from ringfence import progress
+from ringfence.printing import printable
 
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.progress import Progress
-
-# Control characters but the line feed, and the marks that reorder text.
-_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    r"""`text` with whatever would steer a terminal spelled out. Line feeds stay.
-
-    >>> print(printable("red\x1b[31m"))
-    red\x1b[31m
-    """
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def inline(value: object) -> str:

@@ -13,6 +13,7 @@ import typer
 from ringfence.cli.options import ModelPath
 from ringfence.cli.terminal import inline, note
 from ringfence.cli.wording import count
+from ringfence.printing import print_data
 
 
 def watch(
@@ -36,13 +37,12 @@ def watch(
     """
     with _stop_requests() as stopped:
         from ringfence.model import load_model
-        from ringfence.network.watching import Watch
+        from ringfence.watching import Watch
 
         watching = Watch(load_model(model), source, stopped)
         note(f"Watching {inline(watching.name)}.", "dim")
         for alerts in watching:
-            sys.stdout.buffer.write(alerts.write_ndjson().encode())
-            sys.stdout.buffer.flush()
+            print_data(alerts.write_ndjson())
     bad = f", {count(watching.bad_lines, 'bad line')}" if watching.bad_lines else ""
     note(f"{count(watching.rows, 'record')}, {count(watching.alerts, 'alert')}{bad}.")
 

@@ -77,7 +77,8 @@ def sheet_cells(path: Path, notes: Counter[str]) -> pl.DataFrame:
     note_title(layout, notes)
     below = cells.slice(layout.start)
     names = distinct_names(layout.names + [""] * (cells.width - len(layout.names)))
-    named = {name: column for name, column in zip(names, below, strict=True) if name in layout.names or column.count()}
+    headed = set(layout.names)
+    named = {name: column for name, column in zip(names, below, strict=True) if name in headed or column.count()}
     return data_rows(pl.DataFrame(named), layout, notes, last=True)
 
 

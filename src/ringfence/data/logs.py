@@ -22,8 +22,6 @@ _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 class Zeek:
     """A log's `#` lines name and type its columns. They may come again, where logs were joined."""
 
-    separator = None
-
     def __init__(self) -> None:
         self.header: dict[str, list[str]] = {}
         self.lines = 0
@@ -66,8 +64,6 @@ class Zeek:
 
 class JsonLines:
     """One object a line. The keys of inner objects become columns such as `flow.bytes`, and lists become text."""
-
-    separator = None
 
     def __init__(self) -> None:
         self.lines = 0

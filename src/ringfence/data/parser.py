@@ -15,6 +15,7 @@ from ringfence.data.numbers import CellError
 from ringfence.data.schema import Schema
 from ringfence.data.sources import naming
 from ringfence.network.meters import WINDOW_COLUMNS, Meter, require_same_meter
+from ringfence.wording import count
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +117,7 @@ class Parser:
 
     def report(self) -> None:
         """Tells the user what was skipped."""
-        for note, count in (+self.notes).items():
+        for note, number in (+self.notes).items():
             noun, _, rest = note.partition("(s)")
-            log.warning("%s: %s %s%s%s.", self.name, f"{count:,}", noun, "s" * (count > 1), rest)
+            log.warning("%s: %s%s.", self.name, count(number, noun), rest)
         self.notes.clear()

@@ -114,7 +114,7 @@ def _batches(file: Opened, packed: Opened, parser: Parser) -> Progress:
     elif head.startswith(b"PK\3\4"):
         with on_disk(file) as path:
             yield parser.from_cells(sheet_cells(path, parser.notes), "\t"), 1
-    elif re.match(rb"(\xef\xbb\xbf)?\s*\[\s*\{", head):
+    elif re.match(rb"[\xef\xbb\xbf\xff\xfe\0\s]*\[[\0\s]*\{", head):  # a JSON list, in any form of Unicode
         data = file.from_start().read(MAX_WHOLE_BYTES + 1)
         check_whole(len(data))
         yield parser.from_records(json_array(data)), 1
@@ -139,15 +139,14 @@ def _flows(captures: list[Path], parser: Parser) -> Progress:
 
 def _aligned(batch: Batch, parser: Parser, first: Parser, columns: list[str]) -> Batch:
     """A later file's batch, under the first file's column names."""
-    renames = {theirs: name for name, theirs in match_names(columns, batch.original.columns).items()}
-    odd = [name for name in columns if name not in renames.values()] + [
-        n for n in batch.original.columns if n not in renames
-    ]
+    found = match_names(columns, batch.original.columns)
+    renames = {theirs: name for name, theirs in found.items()}
+    odd = [name for name in columns if name not in found] + [n for n in batch.original.columns if n not in renames]
     if odd and not parser.schema and not (renames and (first.omits_keys or parser.omits_keys)):
         raise InputError(
             f"Its columns differ from those of {first.name}: only one of them has {listing(odd, 8)}. "
             "Name only files that have the same columns."
         )
-    features = parser.schema.names if parser.schema else ()
+    features = set(parser.schema.names if parser.schema else ())
     others = {theirs: name for theirs, name in renames.items() if theirs not in features and name not in features}
     return Batch(batch.rows.rename(others, strict=False), batch.original.rename(renames))

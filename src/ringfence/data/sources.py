@@ -18,13 +18,14 @@ from typing import IO, Any, NamedTuple
 from ringfence.data.limits import MAX_NESTING
 from ringfence.data.numbers import CellError
 from ringfence.errors import InputError
+from ringfence.files import FilePath
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
-Sources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+Sources = FilePath | Iterable[FilePath]
 
 STANDARD_INPUT = Path("-")
 _NO_TABLES = (".md", ".rst", ".html", ".pdf", ".png", ".jpg", ".svg", ".fence", ".py", ".sh", ".crc", ".md5", ".ini")

@@ -1,7 +1,5 @@
 """Tables out: batch by batch in flat memory, and whole or not at all."""
 
-import os
-import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +8,7 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 from queue import Full, Queue
-from typing import IO, Any
+from typing import Any
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -18,17 +16,18 @@ from polars.io.plugins import register_io_source
 from ringfence.data.frames import nested_as_text
 from ringfence.data.names import listing
 from ringfence.errors import InputError
-from ringfence.files import atomic_write
+from ringfence.files import FilePath, atomic_write
+from ringfence.printing import print_data
 
-Target = str | os.PathLike[str] | None
-Batches = Iterable[pl.DataFrame]
+Target = FilePath | None
+Frames = Iterable[pl.DataFrame]
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _FORMULA = r"^\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|^[\t\r]"
 _HARMLESS = r"(?i)^\s*[+-]?(\p{Sc}?[\d.,' \x{a0}\x{202f}]*(e[+-]?\d+)?[%\p{Sc}]?|inf|infinity|nan)\s*$"
 
 
-def write_batches(batches: Batches, path: Target) -> None:
+def write_batches(batches: Frames, path: Target) -> None:
     """Write .csv, .tsv, .parquet or .jsonl, by the suffix; or for None and `"-"`, CSV to standard output.
 
     Later batches may have wider types or more columns. If anything fails, an earlier file at `path` stays as it was.
@@ -55,7 +54,7 @@ def _is_standard_output(path: Target) -> bool:
     return path is None or str(path) == "-"
 
 
-def _writer(path: Path) -> Callable[[Batches, Path], None]:
+def _writer(path: Path) -> Callable[[Frames, Path], None]:
     suffix = path.suffix.lower()
     if suffix in _SEPARATORS:
         return partial(_write_csv, separator=_SEPARATORS[suffix])
@@ -66,7 +65,7 @@ def _writer(path: Path) -> Callable[[Batches, Path], None]:
     raise InputError(f"{path}: The name must end in .csv, .tsv, .parquet or .jsonl, which sets the format.")
 
 
-def _widened(batches: Batches) -> Iterator[pl.DataFrame]:
+def _widened(batches: Frames) -> Iterator[pl.DataFrame]:
     """Each batch with every column so far, in types that hold all values so far."""
     template = None
     for batch in batches:
@@ -76,7 +75,7 @@ def _widened(batches: Batches) -> Iterator[pl.DataFrame]:
         yield batch
 
 
-def _write_in_parts(batches: Batches, path: Path, write: Callable[[Batches, Path], None], scan: Any) -> None:
+def _write_in_parts(batches: Frames, path: Path, write: Callable[[Frames, Path], None], scan: Any) -> None:
     """A file's columns are fixed at its start. So each change starts a new part, and several are then joined."""
     is_file = path.is_file()  # and not a device or a pipe
     with tempfile.TemporaryDirectory(prefix=".", dir=path.parent if is_file else None) as folder:
@@ -92,8 +91,8 @@ def _write_in_parts(batches: Batches, path: Path, write: Callable[[Batches, Path
             parts[0].replace(path)
 
 
-def _write_csv(batches: Batches, path: Path, separator: str) -> None:
-    def write(run: Batches, part: Path) -> None:
+def _write_csv(batches: Frames, path: Path, separator: str) -> None:
+    def write(run: Frames, part: Path) -> None:
         with part.open("wb") as file:
             for number, batch in enumerate(run):
                 batch.write_csv(file, separator=separator, include_header=not number)
@@ -101,28 +100,15 @@ def _write_csv(batches: Batches, path: Path, separator: str) -> None:
     _write_in_parts(map(_as_cells, batches), path, write, partial(pl.scan_csv, separator=separator, infer_schema=False))
 
 
-def _print(batches: Batches) -> None:
+def _print(batches: Frames) -> None:
     columns = None
     for batch in _widened(map(_as_cells, batches)):
         if columns and batch.columns != columns:
             raise InputError(
                 f"Later rows bring new columns: {listing(batch.columns[len(columns) :])}. Write to a file."
             )
-        text = batch.write_csv(include_header=not columns)
-        _show(text, sys.stdout)
+        print_data(batch.write_csv(include_header=not columns))
         columns = batch.columns
-
-
-def _show(text: str, out: IO[str]) -> None:
-    if out.isatty():  # a terminal would obey control characters
-        codes = [*range(9), *range(11, 32), *range(127, 160)]
-        out.write(text.translate({code: f"\\x{code:02x}" for code in codes}))
-    elif buffer := getattr(out, "buffer", None):  # UTF-8 whatever the locale, as in a file
-        out.flush()
-        buffer.write(text.encode())
-    else:
-        out.write(text)
-    out.flush()
 
 
 def _as_cells(batch: pl.DataFrame) -> pl.DataFrame:
@@ -147,7 +133,7 @@ def _defused(text: pl.Series) -> pl.Series:
     return ("'" + text).zip_with((suspects & ~text.str.contains(_HARMLESS)).fill_null(False), text)
 
 
-def _write_json_lines(batches: Batches, path: Path) -> None:
+def _write_json_lines(batches: Frames, path: Path) -> None:
     with path.open("wb") as file:
         for batch in batches:
             batch = pl.DataFrame({c.name: nested_as_text(c) if c.dtype == pl.Binary else c for c in batch})
@@ -163,11 +149,11 @@ def _write_json_lines(batches: Batches, path: Path) -> None:
             chosen.to_frame().write_csv(file, include_header=False, quote_style="never")
 
 
-def _write_parquet(batches: Batches, path: Path) -> None:
+def _write_parquet(batches: Frames, path: Path) -> None:
     _write_in_parts(batches, path, _sink_parquet, partial(pl.scan_parquet, hive_partitioning=False))
 
 
-def _sink_parquet(batches: Batches, path: Path) -> None:
+def _sink_parquet(batches: Frames, path: Path) -> None:
     """Polars pulls and compresses batches in another thread, while this one makes the next and can be interrupted."""
     batches = iter(batches)
     first = next(batches)

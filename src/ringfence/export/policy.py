@@ -16,14 +16,14 @@ import polars as pl
 from ringfence.data.schema import Feature
 from ringfence.errors import InputError
 from ringfence.export.expression import passes
-from ringfence.export.sight import FILTERS, TCP, UDP, quantities
-from ringfence.network.meters import Quantity, protocol_name, protocol_number
+from ringfence.export.sight import FILTERS, quantities
+from ringfence.network.meters import ICMP, TCP, UDP, Quantity, protocol_name, protocol_number
 from ringfence.rules import Condition, Rule, RuleSet
 
 Limits = dict[Quantity, int]
 
 PORTS = 65536
-ICMP = (1, 58)  # never judged: path MTU and neighbour discovery depend on it
+# ICMP is never judged: path MTU and neighbour discovery depend on it.
 OTHER_PROTOCOLS = frozenset(range(256)) - {TCP, UDP, *ICMP}
 _SCTP = 132
 _UNREACHABLE = 2**63  # no counter gets this far

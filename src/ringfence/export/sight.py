@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ringfence.errors import InputError
-from ringfence.network.meters import Quantity, recognise
+from ringfence.network.meters import TCP, UDP, Quantity, recognise
 
-TCP, UDP = 6, 17
 COUNTERS: tuple[Quantity, ...] = ("orig_packets", "reply_packets", "orig_bytes", "reply_bytes")
 
 

@@ -10,14 +10,13 @@ from math import inf
 
 import polars as pl
 
-from ringfence.network.meters import protocol_name
+from ringfence.network.meters import ICMP, TCP, UDP, protocol_name
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 # Time in ms, source, source port, destination, destination port, protocol, TCP flags, IP length.
 Packet = tuple[int, bytes, int, bytes, int, int, int, int]
 
-TCP, UDP = 6, 17
 FIN, SYN, RST, ACK = 1, 2, 4, 16
 MAX_OPEN = 1 << 19  # twice the most that conntrack holds by default
 
@@ -101,7 +100,7 @@ class Tracker:
         """The flows that have ended since the last call, in the order in which they did."""
         flows, self._ended = pl.DataFrame(self._ended, _COLUMNS, orient="row"), []
         if (flows["timestamp"] >= _YEAR_10000).any():
-            logger.warning("Some packets are dated after the year 9999, so their flows have no timestamp.")
+            log.warning("Some packets are dated after the year 9999, so their flows have no timestamp.")
         return flows.with_columns(
             pl.when(pl.col("timestamp") < _YEAR_10000).then(pl.col("timestamp") * 1000).cast(pl.Datetime("us", "UTC")),
             *(
@@ -114,7 +113,7 @@ class Tracker:
         while len(self._open) >= MAX_OPEN:
             if not self._overflowed:
                 self._overflowed = True
-                logger.warning(f"Over {MAX_OPEN:,} flows are open at once, so those nearest their timeout end early.")
+                log.warning(f"Over {MAX_OPEN:,} flows are open at once, so those nearest their timeout end early.")
             self._pop()
         flow = self._open[key] = _Flow(key, time)
         return flow
@@ -143,7 +142,7 @@ def _timeout(flow: _Flow, protocol: int, flags: int) -> int:
         return _TCP_ESTABLISHED if answered and not flags & SYN else _TCP_UNANSWERED
     if protocol == UDP:
         return _UDP_STREAM if answered and flow.last - flow.first > _UDP_STREAM_AGE else _UDP
-    return _ICMP if protocol in (1, 58) else _GENERIC
+    return _ICMP if protocol in ICMP else _GENERIC
 
 
 @lru_cache(4096)

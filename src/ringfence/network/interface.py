@@ -13,7 +13,7 @@ from ringfence.network.conntrack import Tracker
 from ringfence.network.packets import Packets
 from ringfence.network.streams import gathered
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _DELIVERY = 1.2  # seconds for which the kernel may hold packets back, to hand them over together
 _BACKLOG = 1 << 20  # in fields of packets
@@ -55,6 +55,6 @@ def _flows(name: str, packets: Packets, stopped: Callable[[], bool]) -> Iterator
         yield flows
     packets.report(name)
     if dropped := packets.dropped():
-        logger.warning(f"{name}: {dropped:,} more packets came too fast to be read. Watch a Zeek log of this link.")
+        log.warning(f"{name}: {dropped:,} more packets came too fast to be read. Watch a Zeek log of this link.")
     if not stopped():
         raise InputError(f"{name} has gone away. Start watching again when it is back.")

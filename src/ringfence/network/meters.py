@@ -36,6 +36,8 @@ WINDOW_COLUMNS = (
     "source_unanswered_60s",
 )
 
+TCP, UDP = 6, 17
+ICMP = (1, 58)  # of IPv4 and of IPv6
 _PROTOCOL_NAMES = {1: "icmp", 2: "igmp", 6: "tcp", 17: "udp", 47: "gre", 50: "esp", 51: "ah", 58: "icmpv6", 132: "sctp"}
 _PROTOCOL_NUMBERS = {name: number for number, name in _PROTOCOL_NAMES.items()}
 

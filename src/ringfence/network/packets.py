@@ -12,9 +12,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from ringfence.errors import InputError
-from ringfence.network.conntrack import UDP, Packet
+from ringfence.network.conntrack import Packet
+from ringfence.network.meters import UDP
+from ringfence.wording import count
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _SKIPPED, _FAILED, _END = 0, -1, -2
 _FILE, _INTERFACE = 0, 1
@@ -46,13 +48,13 @@ class Packets:
 
     def report(self, name: str) -> None:
         """Account for the packets that are in no flow."""
-        logger.log(
+        log.log(
             logging.WARNING if self.skipped > self.read / 2 else logging.INFO,
-            f"{name}: {self.read:,} packet{'s' * (self.read != 1)}, {self.skipped:,} skipped"
+            f"{name}: {count(self.read, 'packet')}, {self.skipped:,} skipped"
             + (" (not IP, a later fragment, or cut short)." if self.skipped else "."),
         )
         if self.cut_off:
-            logger.warning(f"{name} is cut off in the middle of its last packet, which was left out.")
+            log.warning(f"{name} is cut off in the middle of its last packet, which was left out.")
 
     def dropped(self) -> int:
         """Packets that an interface has received faster than they were read."""

@@ -10,7 +10,7 @@ from ringfence.errors import InputError
 from ringfence.network.meters import Meter, OtherMeterError
 from ringfence.network.streams import NEW_FILE
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 MAX_LINE = 1 << 20
 
@@ -101,4 +101,4 @@ class Records:
 
     def _skip(self, line: int, cause: str) -> None:
         self.bad += 1
-        logger.warning(f"{self.name}, line {line}, was skipped: {cause[0].lower()}{cause[1:]}")
+        log.warning(f"{self.name}, line {line}, was skipped: {cause[0].lower()}{cause[1:]}")

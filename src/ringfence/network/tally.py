@@ -22,7 +22,7 @@ _RECENT = 1024  # the events whose steps say what time it is; one wild timestamp
 _MOVING = Lock()  # a table that moves takes twice its memory, so they take turns
 
 
-class Tally:
+class SlidingCounts:
     """An open-addressed hash table of counts. It forgets steps more than `lateness` steps from the recent events."""
 
     def __init__(self, lateness: int) -> None:

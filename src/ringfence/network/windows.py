@@ -15,7 +15,7 @@ from ringfence.errors import InputError
 from ringfence.network.meters import WINDOW_COLUMNS, Meter, Quantity, recognise
 from ringfence.parallel import parallel_map
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 WIDTH = 60  # seconds
 STEP = 10  # seconds by which the window slides
@@ -105,9 +105,9 @@ class SourceWindows:
 
     def _count(self, events: pl.DataFrame) -> dict[str, np.ndarray]:
         # Numba is slow to import, and most tables have no windows.
-        from ringfence.network.tally import EVERY_STEP, MAX_COUNT, Tally
+        from ringfence.network.tally import EVERY_STEP, MAX_COUNT, SlidingCounts
 
-        self._tallies = self._tallies or defaultdict(lambda: Tally(LATENESS // STEP))
+        self._tallies = self._tallies or defaultdict(lambda: SlidingCounts(LATENESS // STEP))
         steps, source, host, service = (events[name].to_numpy(writable=True) for name in events.columns[:4])
         always = np.full(len(steps), EVERY_STEP, np.uint16)
 
@@ -126,7 +126,7 @@ class SourceWindows:
         self._rows += len(steps)
         if not self._warned and any(tally.incomplete > self._rows / 100 for tally in self._tallies.values()):
             self._warned = True
-            logger.warning(
+            log.warning(
                 f"Many flows come over {LATENESS // 60} minutes out of order, or among more connections than can be "
                 "remembered, so the per-source counts of those flows are too low. Sort the flows by time."
             )
@@ -138,7 +138,7 @@ def window_columns(table: pl.DataFrame) -> tuple[str, ...]:
     meter = recognise(table.columns)
     names = tuple(name for name in WINDOW_COLUMNS if meter and _NEEDS[name] <= meter.columns.keys())
     if meter and names and _too_coarse(_seconds(table[meter.columns["time"]]), rows=1):
-        logger.info(f"Column {meter.columns['time']!r} has no times with seconds, so scans cannot be counted.")
+        log.info(f"Column {meter.columns['time']!r} has no times with seconds, so scans cannot be counted.")
         return ()
     return names
 
