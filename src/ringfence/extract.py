@@ -1,19 +1,20 @@
 """Rules from any detector: where the detectors meet the extraction that knows nothing of them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from ringfence.data.schema import Rows
+from ringfence.data.schema import Rows, Schema
 from ringfence.detectors.adapters import Adapted, adapt, is_ours
+from ringfence.detectors.encoding import name_order
 from ringfence.errors import InputError
 from ringfence.extraction.blackbox import BlackBox
 from ringfence.extraction.pipeline import Goal, explored_rules, refined_rules
 from ringfence.network.meters import WINDOW_COLUMNS
-from ringfence.rules import RuleSet
+from ringfence.rules import Condition, RuleSet
 from ringfence.rules.evaluator import first_rule, tabulate
 
 MOST_ROWS = 200_000
@@ -112,7 +113,7 @@ def _extract(
     adapted: Adapted, X: Rows, chosen: np.ndarray, goal: Goal, rng: np.random.Generator, refine: bool = True
 ) -> RuleSet:
     chosen = chosen[:MOST_ROWS]
-    box, scores = BlackBox(adapted.schema, adapted.score, adapted.threshold), adapted.scores[chosen]
+    scores = adapted.scores[chosen]
     accepted = scores <= adapted.threshold
     if len(chosen) < 2:
         raise InputError(f"Rules need at least 2 normal rows to learn from, but there are {len(chosen)}.")
@@ -121,14 +122,37 @@ def _extract(
             f"The detector flags {1 - accepted.mean():.0%} of the rows, which should be mostly normal. Check the "
             f"threshold ({adapted.threshold:.6g}) and the scores' sign: higher must mean more anomalous."
         )
-    rules = (refined_rules if refine else explored_rules)(box, adapted.matrix[chosen], scores, goal, rng)
+    # The search sees the features by name, so that the order of a table's columns changes no verdict.
+    order = name_order(adapted.schema)
+    schema, back = Schema(tuple(adapted.schema.features[index] for index in order)), np.argsort(order)
+    box = BlackBox(schema, lambda rows: adapted.score(rows.take(back, axis=1)), adapted.threshold)
+    rows = adapted.matrix[chosen].take(order, axis=1)
+    rules = _reordered((refined_rules if refine else explored_rules)(box, rows, scores, goal, rng), adapted.schema)
     if refine and goal.rate is not None and goal.max_conditions is None:
         # No stretch lets a category in. If that still leaves too many rows flagged, allow the nearest of them.
         said = _verdicts(rules, adapted, chosen)
         if (excess := int(said.sum() - OVERSHOOT * max(goal.rate * len(chosen), (~accepted).sum()))) > 0:
-            rows = adapted.schema.select(X)[chosen[said & accepted]]
-            rules = rules.allow(rows[rules.check(rows)["severity"].arg_sort()[:excess]])
+            added = adapted.schema.select(X)[chosen[said & accepted]]
+            rules = rules.allow(added[rules.check(added)["severity"].arg_sort()[:excess]])
     return rules
+
+
+def _reordered(rules: RuleSet, schema: Schema) -> RuleSet:
+    """The same rules, with their features in the order of `schema`."""
+    place = {name: index for index, name in enumerate(schema.names)}
+
+    def ordered(conditions: tuple[Condition, ...]) -> tuple[Condition, ...]:
+        return tuple(sorted(conditions, key=lambda condition: place[condition.feature]))
+
+    back = np.argsort([place[name] for name in rules.schema.names])
+    each = (
+        replace(
+            rule, conditions=ordered(rule.conditions), typical=rule.typical and tuple(rule.typical[i] for i in back)
+        )
+        for rule in rules.rules
+    )
+    scales = {name: rules.scales[name] for name in schema.names if name in rules.scales}
+    return RuleSet(Schema(tuple(rules.schema.features[i] for i in back)), ordered(rules.envelope), each, scales)
 
 
 def _verdicts(rules: RuleSet, adapted: Adapted, chosen: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ def test_compresses_only_heavy_tails_whatever_the_unit(unit):
 def test_without_scaling_numbers_stay_and_other_values_get_columns():
     rows = pl.DataFrame({"size": [1.0, 2.0, 9.0, None, np.inf], "kind": ["a", "a", "b", "a", "b"]})
     encoding, _, matrix = fitted(rows, scaled=False)
-    expected = [[1, 0, 0, 1, 0], [2, 0, 0, 1, 0], [9, 0, 0, 0, 1], [2, 1, 0, 1, 0], [9, 0, 1, 0, 1]]
+    expected = [[1, 1, 0, 0, 0], [2, 1, 0, 0, 0], [9, 0, 1, 0, 0], [2, 1, 0, 1, 0], [9, 0, 1, 0, 1]]
     assert encoding.points(matrix).tolist() == expected
 
 

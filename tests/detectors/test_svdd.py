@@ -2,6 +2,7 @@ import tracemalloc
 from contextlib import contextmanager
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -198,3 +199,8 @@ def test_a_damaged_state_is_refused(damage):
     state["fitted"] |= damage
     with pytest.raises(InputError, match="damaged"):
         SVDD.from_state(state)
+
+
+def test_support_vectors_keep_the_order_of_the_columns():
+    rows = pl.DataFrame({"width": [0.0, 6.0, 3.0], "age": [10.0, 18.0, 14.0]})
+    assert SVDD(kernel="linear", nu=0, scale=None).fit(rows).support_vectors_.tolist() == [[0, 10], [6, 18]]

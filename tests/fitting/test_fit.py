@@ -27,6 +27,16 @@ def test_frames_arrays_and_files_give_the_same_rules(tmp_path):
     assert model.check(array).equals(model.check(frame))
 
 
+@pytest.mark.parametrize("detector", [None, "forest"])
+def test_the_order_of_the_columns_changes_no_verdict(detector):
+    flows, fresh = FLOWS.select(reversed(FLOWS.columns)), simulate_flows(3000, each_attack=50, seed=1)
+    model, other = (rf.fit(table, detector=detector, **LABELLED) for table in (FLOWS, flows))
+    assert other.rules.schema.names == other.detector.schema_.names == model.rules.schema.names[::-1]
+    assert [group[::-1] for group in other.rules.groups] == list(model.rules.groups)
+    assert [rule.typical[::-1] for rule in other.rules.rules] == [rule.typical for rule in model.rules.rules]
+    np.testing.assert_array_equal(other.detector.anomaly_score(fresh), model.detector.anomaly_score(fresh))
+
+
 def test_a_large_input_is_sampled_alike_from_files_and_from_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(fitting, "SAMPLE_ROWS", (300, 300))
     for number, part in enumerate(FLOWS.iter_slices(200)):

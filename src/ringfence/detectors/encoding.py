@@ -1,7 +1,8 @@
 """From a matrix in raw units to *points*: finite numbers, on comparable scales, that a detector can measure.
 
 Each value has a *level*: its category, or for a number whether it is finite, missing, +inf or -inf. A point has one
-column for each numeric feature, then a 0/1 column for each level that tells training rows apart.
+column for each numeric feature, then a 0/1 column for each level that tells training rows apart. The columns go by
+the features' names, so that no detector can tell in what order a table had them.
 """
 
 from dataclasses import dataclass, replace
@@ -40,9 +41,11 @@ class Encoding:
         _survey(matrix, ends, tallies)
         ends[tallies[:, 0] == 0] = 0.0
         sample = matrix[np.random.default_rng(0).integers(len(matrix), size=SAMPLE)] if len(matrix) > SAMPLE else matrix
-        scalings, medians, slots, lonely = [], np.zeros(len(ends)), [], []
+        scalings, medians = np.zeros((len(ends), len(Scaling._fields))), np.zeros(len(ends))
+        slots, lonely = [np.empty(0)] * len(ends), [np.empty(0)] * len(ends)
         width = sum(not feature.is_nominal for feature in schema.features)
-        for index, feature in enumerate(schema.features):
+        for index in name_order(schema):
+            feature = schema.features[index]
             scaling, counts, pooled = Scaling(), tallies[index], np.zeros(NUMBER_LEVELS, bool)
             if feature.is_nominal:
                 pooled = _pooled(feature)
@@ -55,10 +58,8 @@ class Encoding:
                 shown = np.argsort(-counts, kind="stable")[: min(seen, MOST_LEVELS)]
                 shown = shown if feature.is_nominal else shown[1:]  # a number's usual level goes without saying
                 own[shown], width = width + np.arange(len(shown)), width + len(shown)
-            scalings.append(scaling)
-            slots.append(own)
-            lonely.append(np.where((counts == 1) & ~pooled, UNSEEN, own))
-        encoding = cls(schema, scaled, np.array(scalings), ends[:, :2].copy(), medians, np.concatenate(slots))
+            scalings[index], slots[index], lonely[index] = scaling, own, np.where((counts == 1) & ~pooled, UNSEEN, own)
+        encoding = cls(schema, scaled, scalings, ends[:, :2].copy(), medians, np.concatenate(slots))
         # Only the lowest and the highest row lie outside the second lowest and the second highest.
         others = np.where(tallies[:, :1] > 2, ends[:, 2:], ends[:, :2])
         return encoding, replace(encoding, ranges=others, slots=np.concatenate(lonely))
@@ -66,7 +67,7 @@ class Encoding:
     @cached_property
     def numeric(self) -> np.ndarray:
         """The features whose values are a point's first columns."""
-        return np.flatnonzero([not feature.is_nominal for feature in self.schema.features])
+        return np.array([index for index in name_order(self.schema) if not self.schema.features[index].is_nominal], int)
 
     @cached_property
     def width(self) -> int:
@@ -128,6 +129,11 @@ class Encoding:
         require(np.isfinite(np.column_stack([scalings, ranges, medians])).all() and (scalings[:, -1] > 0).all())
         require(slots.max() < len(schema.features) * (MOST_LEVELS + 1))
         return cls(schema, bool(state["scaled"]), scalings, ranges, medians, slots)
+
+
+def name_order(schema: Schema) -> list[int]:
+    """The features' indices by name, the shortest first, so that an array's numbered columns stay as they are."""
+    return sorted(range(len(schema.names)), key=lambda index: (len(schema.names[index]), schema.names[index]))
 
 
 def _level_count(feature: Feature) -> int:

@@ -52,8 +52,9 @@ class _OneClass(Detector):
 
     @property
     def support_vectors_(self) -> np.ndarray:
-        """The distinct training rows that have weight, encoded and scaled."""
-        return self.vectors_ + self.origin_
+        """The distinct training rows that have weight, encoded and scaled: first the numbers, in the table's order."""
+        vectors, numbers = self.vectors_ + self.origin_, np.argsort(self.encoding_.numeric)
+        return np.c_[vectors[:, numbers], vectors[:, len(numbers) :]]
 
     def places(self, X: Rows) -> np.ndarray:
         """Whether each row is "inside", "on" or "outside" the boundary. Support vectors are on it or outside."""
