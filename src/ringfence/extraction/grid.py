@@ -35,7 +35,7 @@ class Grid:
             if feature.is_nominal:
                 self._list_levels(index, feature, normal[:, index])
             elif space.bounded[index]:
-                cuts = _cuts(few_normal[:, index], few_points[:, index], space.low[index], space.high[index])
+                cuts = _cuts(space, index, few_normal[:, index], few_points[:, index])
                 self.cuts[index, : len(cuts)], self.ordered[index] = cuts, len(cuts) + 1
                 self.costs[index, :, NEGATIVE_INFINITY:MISSING, 1] = 1
         self.widest = self.mask_of(normal) | (np.arange(BINS) < self.ordered[:, None])
@@ -75,10 +75,20 @@ class Grid:
         mask[np.arange(len(self.features)), self.bins(matrix)] = True
         return mask[:, :BINS].copy()
 
+    def mask_around(self, bins: np.ndarray) -> np.ndarray:
+        """The smallest box that holds these binned rows."""
+        mask, is_ordered = np.zeros_like(self.widest), np.arange(BINS) < self.ordered[:, None]
+        mask[np.arange(len(mask)), bins] = True
+        seen = mask & is_ordered
+        return mask | (seen.cumsum(axis=1) > 0) & (seen[:, ::-1].cumsum(axis=1) > 0)[:, ::-1]
+
     def mask_between(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """The ordered bins that a box touches."""
         first, last = ((self.cuts < edge[:, None]).sum(axis=1, keepdims=True) for edge in (low, high))
         return (first <= np.arange(BINS)) & (np.arange(BINS) <= np.minimum(last, self.ordered[:, None] - 1))
+
+    def envelope(self, masks: np.ndarray) -> list[Condition]:
+        return [self.condition(index, mask, envelope=True) for index, mask in enumerate(masks)]
 
     def condition(self, index: int, mask: np.ndarray, envelope: bool = False) -> Condition:
         """The condition that allows the bins in `mask`. A rule leaves open the sides that the envelope closes."""
@@ -90,8 +100,8 @@ class Grid:
             ends = (self.space.low[index], self.space.high[index]) if envelope else (-inf, inf)
             edges = np.r_[ends[0], self.cuts[index, : self.ordered[index] - 1], ends[1]]
             span = float(edges[inside[0]]), float(edges[inside[-1] + 1])
-        infinities = (value for value, place in ((-inf, NEGATIVE_INFINITY), (inf, INFINITY)) if mask[place])
-        return Condition(feature.name, span, tuple(v for v in infinities if v not in (span or ())), missing=missing)
+        infinities = tuple(value for value, place in ((-inf, NEGATIVE_INFINITY), (inf, INFINITY)) if mask[place])
+        return Condition(feature.name, span, infinities, missing=missing)
 
     def _set(self, index: int, mask: np.ndarray, envelope: bool) -> Condition:
         feature, missing = self.features[index], bool(mask[MISSING])
@@ -110,9 +120,9 @@ class Grid:
         return Condition(feature.name, span, tuple(values), negated, missing)
 
 
-def _cuts(normal: np.ndarray, points: np.ndarray, low: float, high: float) -> np.ndarray:
+def _cuts(space: Space, index: int, normal: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Midpoints between neighbouring values: half follow the normal rows, closely in the tails, and half the probes."""
-    normal = np.sort(normal[np.isfinite(normal)])
+    normal, low, high = np.sort(normal[np.isfinite(normal)]), space.low[index], space.high[index]
     values = np.unique(np.concatenate([normal, points[(low <= points) & (points <= high)], [low, high]]))
     gaps = np.arange(len(values) - 1)
     if len(gaps) >= NEGATIVE_INFINITY:
@@ -121,7 +131,9 @@ def _cuts(normal: np.ndarray, points: np.ndarray, low: float, high: float) -> np
         marks = np.searchsorted(values, normal[(shares * (len(normal) - 1)).astype(int)] if len(normal) else values[:1])
         # A value that many rows share is marked more than once, and so gets a cut on both sides.
         follow = np.unique(marks - (np.arange(len(marks)) + 1) % 2)
-        even = np.linspace(0, len(gaps) - 1, NEGATIVE_INFINITY - 1 - len(follow)).astype(int)
+        # By the root of the density, so that the sparse edges of clusters get cuts too.
+        length = np.sqrt(abs(np.diff(space.compress(values, index)))).cumsum()
+        even = np.searchsorted(length, np.linspace(0, length[-1], NEGATIVE_INFINITY - 1 - len(follow)))
         gaps = np.unique(np.concatenate([follow, even]).clip(0, len(gaps) - 1))
     return np.minimum(values[gaps] / 2 + values[gaps + 1] / 2, np.nextafter(values[gaps + 1], -inf))
 

@@ -1,6 +1,7 @@
-"""The stages of extraction, in order, and the search for the stretch that holds a false-alarm rate."""
+"""The stages of extraction, in order."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from math import inf
 from typing import NamedTuple
 
@@ -8,27 +9,24 @@ import numpy as np
 
 from ringfence.errors import InputError
 from ringfence.extraction.blackbox import BlackBox
-from ringfence.extraction.draft import SLACK, Draft
+from ringfence.extraction.draft import USUAL_STRETCH, Draft, Groups
 from ringfence.extraction.explore import Budget, Leaves, decompose, explore
+from ringfence.extraction.finish import finish
 from ringfence.extraction.grid import BINS, Grid
-from ringfence.extraction.probes import draw_sample
+from ringfence.extraction.probes import Sample, draw_inside, draw_sample
 from ringfence.extraction.refine import Refiner
-from ringfence.extraction.space import BEYOND_ENVELOPE, Space
-from ringfence.parallel import parallel_map
+from ringfence.extraction.space import Space
 from ringfence.progress import task
-from ringfence.rules import Condition, RuleSet
+from ringfence.rules import RuleSet
 
 MOST_RULES = 30
-MOST_LEARNED = 20_000  # rows that boxes are fitted to; the others still shape the envelope and measure the rate
+MOST_LEARNED = 20_000  # rows that boxes are fitted to; the others still shape the envelope and the margins
 # Losses are shares of the anomalies. A false alarm weighs CAUTION times a miss, or more where a low rate is asked for.
-PRICE, CAUTION, CAUTION_TIMES_RATE = 3e-4, 3.0, 0.2
+PRICE, CAUTION, CAUTION_TIMES_RATE = 4e-4, 3.0, 0.2
 PRICE_AT_A_RATE = 1.5e-4  # for a condition; rules that raise the alerts themselves are worth more reading
-FOLDS = 4
-STRETCHES = (-SLACK, 3.0)  # any further gains few normal rows, and lets in many anomalies
+PRICE_OF_CLOSING = 1e-4  # lower still, as a side beyond a rule's rows costs hardly any false alarms
 ALONE = Budget(leaves=16, queries=1_000_000, rounds=40)
 BEFORE_REFINING = Budget(leaves=8, queries=8000, rounds=4)
-
-Trials = list[tuple[Draft, np.ndarray]]  # drafts, each with rows to try it on
 
 
 class Goal(NamedTuple):
@@ -53,110 +51,82 @@ def explored_rules(
         for index, mask in enumerate(seen):
             condition = grid.condition(index, mask, envelope=True)
             if space.ordered[index] and condition.span:
-                span = float(low[index]), float(high[index])
-                values = tuple(value for value in condition.values if value not in span)
-                condition = Condition(condition.feature, span, values, missing=condition.missing)
+                condition = replace(condition, span=(float(low[index]), float(high[index])))
             if space.ordered[index] and condition.span == (-inf, inf):
                 continue
             group.append(condition)
         groups.append(group)
-    return Draft(space, [[], *groups], normal).finish(0, rows)
+    return finish(Draft(space, [[], *groups], normal), 0, rows)
 
 
 def refined_rules(box: BlackBox, rows: np.ndarray, scores: np.ndarray, goal: Goal, rng: np.random.Generator) -> RuleSet:
     """Decompose, explore and refine. `rows` come in random order."""
-    with task("Extracting rules", 3) as advance:
-        learner = _Learner(box, rows, scores, goal, rng)
+    normal, close = rows[scores <= box.threshold], goal.max_conditions is None
+    space = Space(box.schema, normal, 1 - len(normal) / len(rows) if goal.rate is None else goal.rate, goal.upper_only)
+    with task("Extracting rules", 2) as advance:
+        refiner, (points, weights) = _fit_boxes(
+            box, space, normal, rows[:MOST_LEARNED], scores[:MOST_LEARNED], goal, rng
+        )
         advance(1)
-        if goal.rate is None:
-            draft, amount = learner.fit(np.ones(len(rows), bool), CAUTION, rng)[1], 0.0
-        else:
-            draft, amount = _hold_rate(learner, rows, scores > box.threshold, goal.rate, rng)
-        advance(2)
-        return draft.finish(amount, rows)
+        # Real attacks slip through the sides that descent saw no need for, so the draft may close any of them.
+        draft = Draft(space, _conditions(refiner, space.bounded & close), normal, capped=goal.rate is None)
+        draft.tighten(points[weights < 0], -weights[weights < 0], PRICE_OF_CLOSING, close)
+        advance(1)
+        return finish(draft, USUAL_STRETCH if goal.rate is None else draft.stretch_for(goal.rate, rows), rows)
 
 
-class _Learner:
-    """Asks the detector once, and can then fit boxes to any part of the rows."""
+def _fit_boxes(
+    box: BlackBox,
+    space: Space,
+    normal: np.ndarray,
+    rows: np.ndarray,
+    scores: np.ndarray,
+    goal: Goal,
+    rng: np.random.Generator,
+) -> tuple[Refiner, Sample]:
+    price, caution, most = PRICE, CAUTION, goal.max_rules or MOST_RULES
+    if goal.rate is not None:
+        price, caution = PRICE_AT_A_RATE, max(CAUTION_TIMES_RATE / max(goal.rate, 1e-3), CAUTION)
+    leaves = explore(box, space, decompose(rows, scores, box.threshold, BEFORE_REFINING.leaves), BEFORE_REFINING, rng)
+    sample = draw_sample(box, space, rows, scores, caution, rng)
+    grid = Grid(space, normal, sample.points)
+    room = _room_for_conditions(grid, goal.max_conditions)
 
-    def __init__(self, box: BlackBox, rows: np.ndarray, scores: np.ndarray, goal: Goal, rng: np.random.Generator):
-        accepted = scores <= box.threshold
-        normal, rate = rows[accepted], 1 - accepted.mean() if goal.rate is None else goal.rate
-        self.rows, self.accepted, self.goal = rows, accepted, goal
-        rows, scores = rows[:MOST_LEARNED], scores[:MOST_LEARNED]
-        self.space = Space(box.schema, normal, rate, goal.upper_only)
-        leaves = decompose(rows, scores, box.threshold, BEFORE_REFINING.leaves)
-        leaves = explore(box, self.space, leaves, BEFORE_REFINING, rng)
-        self.sample = draw_sample(box, self.space, rows, scores, rng)
-        self.grid = Grid(self.space, normal, self.sample.points)
-        self.bins, self.masks = self.grid.bins(self.sample.points), self._masks(leaves)
-        fixed = sum(condition.size for condition in self._envelope(self.grid.widest))
-        self.most_conditions = (goal.max_conditions or inf) - fixed
-        if self.most_conditions < 0:
-            raise InputError(
-                f"max_conditions is {goal.max_conditions}, but the envelope alone needs {fixed} for its "
-                f"{rows.shape[1]} features. Allow at least that many, or leave features out."
-            )
+    def grown(sample: Sample, masks: list[np.ndarray]) -> Refiner:
+        refiner = Refiner(grid, grid.bins(sample.points), sample.weights, len(rows), price, masks)
+        refiner.grow(most, rng)
+        return refiner
 
-    def fit(
-        self, sources: np.ndarray, caution: float, rng: np.random.Generator, start: Refiner | None = None
-    ) -> tuple[Refiner, Draft]:
-        """Boxes for the rows marked in `sources`, where a false alarm is `caution` times as bad as a miss."""
-        most, real, at_rate = self.goal.max_rules or MOST_RULES, len(sources[:MOST_LEARNED]), self.goal.rate is not None
-        masks = [box.mask for box in start.boxes] if start else self.masks
-        weights = self.sample.weights(sources, caution)
-        refiner = Refiner(self.grid, self.bins, weights, real, PRICE_AT_A_RATE if at_rate else PRICE, masks)
-        if start:
-            refiner.sweep()
-        else:
-            refiner.grow(most, rng)
-        refiner.settle(most, self.most_conditions)
-        # Real attacks slip through the sides that no probe happened to test, so the draft may close any of them.
-        closable = self.space.bounded & (at_rate and self.goal.max_conditions is None)
-        rules = [
-            [self.grid.condition(index, box.mask[index]) for index in np.flatnonzero(box.sizes + closable).tolist()]
-            for box in refiner.boxes
-        ]
-        groups = [self._envelope(refiner.envelope.mask), *rules]
-        return refiner, Draft(self.space, groups, self.rows[sources & self.accepted], snug=at_rate)
-
-    def _envelope(self, masks: np.ndarray) -> list[Condition]:
-        return [self.grid.condition(index, mask, envelope=True) for index, mask in enumerate(masks)]
-
-    def _masks(self, leaves: Leaves) -> list[np.ndarray]:
-        grid, unordered = self.grid, np.arange(BINS) >= self.grid.ordered[:, None]
-        return [grid.mask_between(*span) | grid.mask_of(rows) & unordered for *span, rows in zip(*leaves, strict=True)]
+    refiner = grown(sample, _masks(grid, leaves))
+    if goal.rate is None:  # such rules are few and wide, with corners that the first probes seldom reach
+        inside = draw_inside(box, space, rows, scores, refiner.members(), rng)
+        sample = Sample(*map(np.concatenate, zip(sample, inside, strict=True)))
+        refiner = grown(sample, [each.mask for each in refiner.boxes])
+    refiner.settle(most, room)
+    return refiner, sample
 
 
-def _hold_rate(
-    learner: _Learner, rows: np.ndarray, flagged: np.ndarray, rate: float, rng: np.random.Generator
-) -> tuple[Draft, float]:
-    """Boxes fit their own rows too well, so find on rows that they have not seen how far they must stretch."""
-    place = np.arange(len(rows))
-    if len(rows) > 1.25 * MOST_LEARNED:
-        folds = [place >= MOST_LEARNED]
-    else:
-        folds = [place % FOLDS == fold for fold in range(min(FOLDS if len(rows) < 2000 else 2, len(rows)))]
-    # The detector's own alarms on the same rows stand in for the rate, which cancels the luck of the draw.
-    allowed = sum(flagged[held].sum() + (rate - flagged.mean()) * held.sum() for held in folds)
-    allowed *= 1 - BEYOND_ENVELOPE  # the widest envelope has seen every fold, so its alarms do not show here
-    caution = max(CAUTION_TIMES_RATE / max(rate, 1e-3), CAUTION)
-    jobs = [(~held, caution, seed) for held, seed in zip(folds, rng.spawn(len(folds)), strict=True)]
-    fits = parallel_map(lambda job: learner.fit(*job), jobs)
-    trials = [(draft, rows[held]) for (_, draft), held in zip(fits, folds, strict=True)]
-    draft = fits[0][1] if len(folds) == 1 else learner.fit(place >= 0, caution, rng, start=fits[0][0])[1]
-    return draft, max(_least_stretch(trials, allowed), _least_stretch([(draft, rows)], rate * len(rows)))
+def _room_for_conditions(grid: Grid, limit: int | None) -> float:
+    """How many conditions the envelope leaves to the rules."""
+    fixed = sum(condition.size for condition in grid.envelope(grid.widest))
+    if limit is not None and limit < fixed:
+        raise InputError(
+            f"max_conditions is {limit}, but the envelope alone needs {fixed} for its "
+            f"{len(grid.features)} features. Allow at least that many, or leave features out."
+        )
+    return (limit or inf) - fixed
 
 
-def _least_stretch(trials: Trials, allowed: float) -> float:
-    """The least stretch at which the drafts flag at most `allowed` of their rows, or as few as they ever do."""
+def _masks(grid: Grid, leaves: Leaves) -> list[np.ndarray]:
+    unordered = np.arange(BINS) >= grid.ordered[:, None]
+    return [grid.mask_between(*span) | grid.mask_of(rows) & unordered for *span, rows in zip(*leaves, strict=True)]
 
-    def alarms(amount: float) -> int:
-        return sum(int(draft.flags(amount, rows).sum()) for draft, rows in trials)
 
-    low, high = STRETCHES
-    allowed = max(allowed, alarms(high))
-    for _ in range(7):
-        middle = (low + high) / 2
-        low, high = (middle, high) if alarms(middle) > allowed else (low, middle)
-    return high
+def _conditions(refiner: Refiner, always: np.ndarray) -> Groups:
+    """The envelope and each box, with a condition, if only an open one, on each feature marked in `always`."""
+    grid = refiner.grid
+    rules = [
+        [grid.condition(index, box.mask[index]) for index in np.flatnonzero(box.sizes + always).tolist()]
+        for box in refiner.boxes
+    ]
+    return [grid.envelope(refiner.envelope.mask), *rules]

@@ -10,6 +10,7 @@ from ringfence.parallel import parallel_map
 
 PROBES, PROBES_PER_ROW, CELLS = 30_000, 40, 5_000_000  # the most probes, and the most numbers in them all
 CANDIDATES = 256  # random rows among which a row's neighbour is sought
+RELATED_ROWS = 4000  # rows from which it is judged which features go together
 
 SHALLOW = 0.3  # a graded probe that is less deep than this hardly counts
 
@@ -27,37 +28,23 @@ KINDS = np.array(
         [0.10, 0.00, 0.04, 0],  # moved
     ]
 )
-
-Batch = tuple[np.ndarray, np.ndarray]  # points, and the row that each was made from
+# A flagged real row weighs no less than where this share is flagged, so that junk rows do not drown the telling ones.
+FLAGGED_SHARE = 0.01
+INSIDE_SHARE, INSIDE_WEIGHT = 0.25, 3.0  # the probes inside the rules, against the first ones; their weight if flagged
 
 
 class Sample(NamedTuple):
-    """The real rows, then the probes. `depth` is 0 at the threshold, and -1 at the real rows' median score."""
+    """Points, each with a weight that is positive if the detector accepts it and negative if not."""
 
     points: np.ndarray
-    kind: np.ndarray
-    source: np.ndarray
-    depth: np.ndarray
-
-    def weights(self, sources: np.ndarray, caution: float) -> np.ndarray:
-        """For the points made from rows marked in `sources`: accepted ones add up to `caution`, flagged ones to -1.
-
-        Anomalies are mostly well past the threshold, and to chase probes that are just past it costs false alarms.
-        """
-        flagged, graded = self.depth > 0, KINDS[self.kind, 3] > 0
-        weights = np.where(flagged & graded, (self.depth - SHALLOW).clip(0.02, 1), 1) * sources[self.source]
-        cell = 2 * self.kind + flagged
-        totals = np.bincount(cell, weights, 2 * len(KINDS)).reshape(-1, 2)
-        totals = np.maximum(
-            totals, np.maximum(0.02 * totals.sum(axis=1, keepdims=True), 10)
-        )  # a few points are no kind
-        return weights * (KINDS[:, 1:3] * [caution, -1] / totals).ravel()[cell]
+    weights: np.ndarray
 
 
-def draw_sample(box: BlackBox, space: Space, rows: np.ndarray, scores: np.ndarray, rng: np.random.Generator) -> Sample:
-    """The real rows and a batch of probes of each kind, scored in one call of the detector."""
+def draw_sample(
+    box: BlackBox, space: Space, rows: np.ndarray, scores: np.ndarray, caution: float, rng: np.random.Generator
+) -> Sample:
+    """The real rows, then probes of each kind. Accepted points weigh about `caution` in all, and flagged ones -1."""
     prober = _Prober(space, rows, scores > box.threshold, rng)
-    total = min(PROBES, max(PROBES_PER_ROW * len(rows), 4000), CELLS // rows.shape[1])
     makers = [
         prober.near,
         prober.near_flagged,
@@ -67,14 +54,49 @@ def draw_sample(box: BlackBox, space: Space, rows: np.ndarray, scores: np.ndarra
         prober.grafted,
         prober.moved,
     ]
-    jobs = zip(makers, (KINDS[1:, 0] * total).astype(int), rng.spawn(len(makers)), strict=True)
-    batches = [(rows, np.arange(len(rows))), *parallel_map(lambda job: job[0](*job[1:]), jobs)]
-    points, source = (np.concatenate(parts) for parts in zip(*batches, strict=True))
-    kind = np.repeat(np.arange(len(batches)), [len(batch[0]) for batch in batches])
+    jobs = zip(makers, (KINDS[1:, 0] * _budget(rows)).astype(int), rng.spawn(len(makers)), strict=True)
+    batches = [rows, *parallel_map(lambda job: job[0](*job[1:]), jobs)]
+    points, kind = np.concatenate(batches), np.repeat(np.arange(len(batches)), list(map(len, batches)))
+    depth = _depth(np.concatenate([scores, box.score(points[len(rows) :])]), box.threshold, scores)
+    # Anomalies are mostly well past the threshold, and to chase probes that are just past it costs false alarms.
+    weights = np.where((depth > 0) & (KINDS[kind, 3] > 0), (depth - SHALLOW).clip(0.02, 1), 1)
+    cell = 2 * kind + (depth > 0)
+    totals = np.bincount(cell, weights, 2 * len(KINDS)).reshape(-1, 2)
+    totals = np.maximum(totals, 0.02 * totals.sum(axis=1, keepdims=True))  # a few points are no kind
+    totals[0, 1] = min(totals[0, 1], FLAGGED_SHARE * len(rows))
+    return Sample(points, weights * (KINDS[:, 1:3] * [caution, -1] / totals.clip(10)).ravel()[cell])
+
+
+def draw_inside(
+    box: BlackBox,
+    space: Space,
+    rows: np.ndarray,
+    scores: np.ndarray,
+    groups: list[np.ndarray],
+    rng: np.random.Generator,
+) -> Sample:
+    """Probes that mix the `rows` of one rule, and so find its empty corners. A small rule gets nearly as many."""
+    sizes = np.array([len(group) for group in groups]) ** 0.25
+    counts = (INSIDE_SHARE * _budget(rows) * sizes / max(sizes.sum(), 1)).astype(int)
+    batches = [rows[:0]]
+    for group, count in zip(groups, counts.tolist(), strict=True):
+        if count:
+            prober = _Prober(space, rows[group[:RELATED_ROWS]], np.zeros(len(group[:RELATED_ROWS]), bool), rng)
+            batches += [prober.grafted(count - count // 4, rng), prober.swapped(count // 4, rng)]
+    points = np.concatenate(batches)
+    depth = _depth(box.score(points), box.threshold, scores)
+    weights = np.where(depth > 0, -(depth / SHALLOW).clip(0.1, 1), 0.1)
+    return Sample(points, weights * INSIDE_WEIGHT / max(len(points), 1))
+
+
+def _budget(rows: np.ndarray) -> int:
+    return min(PROBES, max(PROBES_PER_ROW * len(rows), 4000), CELLS // rows.shape[1])
+
+
+def _depth(scores: np.ndarray, threshold: float, real: np.ndarray) -> np.ndarray:
+    """0 at the threshold, and -1 at the median of the `real` rows' scores."""
     with np.errstate(over="ignore"):
-        excess = np.concatenate([scores, box.score(points[len(rows) :])]) - box.threshold
-        depth = excess / max(box.threshold - np.median(scores), 1e-300)
-    return Sample(points, kind, source, depth)
+        return (scores - threshold) / max(threshold - np.median(real), 1e-300)
 
 
 class _Prober:
@@ -107,17 +129,17 @@ class _Prober:
             found[block] = others[distance.argmin(axis=1)]
         return found
 
-    def near(self, count: int, rng: np.random.Generator) -> Batch:
+    def near(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Stand-ins for fresh normal rows: each differs from a real one about as much as its neighbour does."""
         return self._jittered(rng.choice(self.accepted, count), (-0.5, 0.5), (0, 1), rng)
 
-    def near_flagged(self, count: int, rng: np.random.Generator) -> Batch:
+    def near_flagged(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self._jittered(rng.choice(self.flagged, count), (-0.5, 0.5), (0, 1), rng)
 
-    def scattered(self, count: int, rng: np.random.Generator) -> Batch:
+    def scattered(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self._jittered(rng.choice(self.accepted, count), (-1, 0), (1, 3), rng)
 
-    def blended(self, count: int, rng: np.random.Generator) -> Batch:
+    def blended(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Mixtures of three rows, which keep the features' correlations but fall between the clusters."""
         source, partner, third = rng.choice(self.accepted, (3, count))
         centre, angle = self.compressed[self.accepted].mean(axis=0), _uniform(rng, (0.2, 1.5), count)
@@ -125,18 +147,18 @@ class _Prober:
         shift = (np.cos(angle) * own + np.sin(angle) * other) * _uniform(rng, (0.8, 1.3), count) - own
         return self._shifted(source, shift, partner, angle > 1)
 
-    def swapped(self, count: int, rng: np.random.Generator) -> Batch:
+    def swapped(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Usual values in unusual company."""
         source, partner = rng.choice(self.accepted, count), rng.integers(len(self.rows), size=count)
         swap = rng.random((count, self.rows.shape[1]), dtype=np.float32) < _uniform(rng, (0.05, 0.5), count)
-        return np.where(swap, self.rows[partner], self.rows[source]), source
+        return np.where(swap, self.rows[partner], self.rows[source])
 
-    def grafted(self, count: int, rng: np.random.Generator) -> Batch:
+    def grafted(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """A group of related features taken from another row, often from one that is extreme in them.
 
         A detector may shrug at one odd feature among several that say the same; attacks change them all together.
         """
-        width, few = self.rows.shape[1], self.accepted[:4000]
+        width, few = self.rows.shape[1], self.accepted[:RELATED_ROWS]
         values = self.compressed[few] - self.compressed[few].mean(axis=0)
         values = np.rint(256 * values / np.maximum(values.std(axis=0, dtype=float), 1e-30))  # exact, as above
         related = np.maximum(abs(values.T @ values) / (256**2 * len(few)), np.eye(width))
@@ -144,9 +166,9 @@ class _Prober:
         rank = (rng.beta(0.4, 0.4, count) * (len(few) - 1)).round().astype(int)
         partner = few[np.argsort(self.rows[few], axis=0, kind="stable")[rank, feature]]
         swap = related[feature] >= _uniform(rng, (0.4, 0.95), count)
-        return np.where(swap, self.rows[partner], self.rows[source]), source
+        return np.where(swap, self.rows[partner], self.rows[source])
 
-    def moved(self, count: int, rng: np.random.Generator) -> Batch:
+    def moved(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """One feature set anywhere in the widest envelope, evenly in raw or in compressed units."""
         space, source = self.space, rng.choice(self.accepted, count, p=self.chances)
         points, feature = self.rows[source], rng.integers(self.rows.shape[1], size=count)
@@ -156,11 +178,11 @@ class _Prober:
         value = np.where(rng.random(count) < 0.4, (1 - share) * low + share * high, space.expand(compressed, feature))
         seen = self.rows[rng.choice(self.accepted, count), feature]
         points[np.arange(count), feature] = np.where(space.bounded[feature] & np.isfinite(seen), value, seen)
-        return space.tidy(points), source
+        return space.tidy(points)
 
     def _jittered(
         self, source: np.ndarray, along: tuple[float, float], noise: tuple[float, float], rng: np.random.Generator
-    ) -> Batch:
+    ) -> np.ndarray:
         """Rows moved a share `along` the way to a neighbour, and each feature by `noise` times its own difference."""
         count, partner = len(source), self.neighbours[source, rng.integers(2, size=len(source))]
         factor = rng.standard_normal((count, self.rows.shape[1]), dtype=np.float32) * _uniform(rng, noise, count)
@@ -168,13 +190,13 @@ class _Prober:
         shift = factor * (self.compressed[partner] - self.compressed[source]) * self.smooth[partner]
         return self._shifted(source, shift, partner, factor > 0.75)
 
-    def _shifted(self, source: np.ndarray, shift: np.ndarray, partner: np.ndarray, swap: np.ndarray) -> Batch:
+    def _shifted(self, source: np.ndarray, shift: np.ndarray, partner: np.ndarray, swap: np.ndarray) -> np.ndarray:
         space, points, smooth = self.space, self.rows[source], self.smooth[source]
         moved = space.expand(self.compressed[source] + shift).clip(space.low, space.high)
         np.copyto(points, moved, where=smooth & (shift != 0))
         if not self.smooth.all():
             np.copyto(points, self.rows[partner], where=swap & ~(smooth & self.smooth[partner]))
-        return space.tidy(points), source
+        return space.tidy(points)
 
 
 def _uniform(rng: np.random.Generator, span: tuple[float, float], count: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Refinement: fit the boxes to the labelled sample, and split, add and drop them while that pays."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import ceil
 
@@ -10,6 +11,9 @@ from ringfence.extraction.grid import BINS, Grid
 from ringfence.parallel import parallel_map
 
 ROUNDS, CUTS = 8, 8  # of splitting, and cuts tried on a box in each
+ADDED, SEEDS = 3, 4  # the most boxes added in a round, and the rows around which each is sought
+SMALL = 0.01  # of the normal rows, in a small box
+SPARED = 100  # for the envelope, normal rows count this many times while boxes grow, and those of small boxes always
 OVERLAP = 0.3  # two boxes that hold the same anomaly would each leave it to the other, so this share counts for both
 BARRED = 0.25  # points that the boxes bar count this much for the envelope, so that it takes over their shared bounds
 RULE = 10  # a rule costs as much as this many conditions, besides its own
@@ -43,11 +47,12 @@ class Refiner:
         # Points beyond the widest envelope are flagged whatever the boxes do.
         reachable = np.pad(grid.widest, ((0, 0), (0, 1)))[np.arange(bins.shape[1]), bins].all(axis=1) & (weights != 0)
         self.rows, self.weights = bins[reachable], np.rint(weights[reachable] * UNIT)
-        self.normal = (np.flatnonzero(reachable) < real) & (self.weights > 0)
+        self.places = np.flatnonzero(reachable)
+        self.normal = (self.places < real) & (self.weights > 0)
         self.support = min(SUPPORT, ceil(self.normal.sum() / 20))
         self.columns = np.ascontiguousarray(self.rows.T)
         self.envelope = self._new_box(grid.widest)
-        self._fit_envelope(self.weights)
+        self._fit_envelope(self.weights, self.normal)
         self._start_from(self.envelope, [self._new_box(mask) for mask in masks])
 
     def _start_from(self, envelope: Box, boxes: list[Box]) -> None:
@@ -57,11 +62,15 @@ class Refiner:
 
     def grow(self, most: int, rng: np.random.Generator) -> None:
         """Add boxes while they pay, up to `most`."""
-        self.sweep(OVERLAP)
-        self.settle(most, np.inf)
+        self.sweep(OVERLAP, growing=True)
+        self.sweep(growing=True)
+        self._keep_at_most(most)
         for _ in range(ROUNDS):
-            grew = self._split_and_add(most, rng)
-            self.sweep(OVERLAP)
+            before = len(self.boxes)
+            self._split(most, rng)
+            self._add(most, rng)
+            grew = len(self.boxes) > before
+            self.sweep(OVERLAP, growing=True)
             if not grew:
                 break
         self.sweep()
@@ -80,14 +89,17 @@ class Refiner:
     def settle(self, most_rules: int, most_conditions: float) -> None:
         """Refit all; then drop the boxes that are worth least, and raise the price, until the limits hold."""
         self.sweep()
-        while len(self.boxes) > most_rules:
-            self._remove(self._weakest())
-            self.sweep()
+        self._keep_at_most(most_rules)
         while sum(box.sizes.sum() for box in self.boxes) > most_conditions:
             self.price = np.ceil(self.price * 1.3)
             self.sweep()
 
-    def sweep(self, overlap: float = 0.0) -> None:
+    def _keep_at_most(self, count: int) -> None:
+        while len(self.boxes) > count:
+            self._remove(self._weakest())
+            self.sweep()
+
+    def sweep(self, overlap: float = 0.0, growing: bool = False) -> None:
         """Refit each box to the points that no other holds, dropping it if it does not pay; then the envelope."""
         for index in reversed(range(len(self.boxes))):
             box, weights = self.boxes[index], self._stakes(self.held[index], overlap)
@@ -95,29 +107,50 @@ class Refiner:
             self._place(index, box)
             if len(self.boxes) > 1 and self._worth(index) <= 0:
                 self._remove(index)
-        self._fit_envelope(np.where(self.cover > 0, self.weights, np.rint(BARRED * self.weights)))
+        weights = np.where(self.cover > 0, self.weights, np.rint(BARRED * self.weights))
+        self._fit_envelope(weights, self.normal if growing else self._of_small_boxes())
 
-    def _fit_envelope(self, weights: np.ndarray) -> None:
+    def _of_small_boxes(self) -> np.ndarray:
+        """The normal rows that only small boxes hold. The envelope would give them up to bar what is barred anyway."""
+        small = sum(held.astype(int) for held in self.held if held[self.normal].sum() < SMALL * self.normal.sum())
+        return self.normal & (self.cover > 0) & (self.cover == small)
+
+    def _fit_envelope(self, weights: np.ndarray, spared: np.ndarray) -> None:
+        weights = np.where(spared, SPARED * self.weights, weights)
         self._descend(self.envelope, np.arange(len(self.rows)), weights, price=0)
         self.enclosed = self._breaches(self.envelope) == 0
 
-    def _split_and_add(self, most: int, rng: np.random.Generator) -> bool:
-        """Split the boxes that gain by it, best first, and try one more box on the points that none holds."""
+    def _split(self, most: int, rng: np.random.Generator) -> None:
+        """Split the boxes that gain by it, best first."""
         hopeful = [index for index, box in enumerate(self.boxes) if box.failures < 2]
         splits = parallel_map(lambda job: self._best_split(*job), zip(hopeful, rng.spawn(len(hopeful)), strict=True))
-        before = len(self.boxes)
         for index, (gain, halves) in sorted(zip(hopeful, splits, strict=True), key=lambda pair: -pair[1][0]):
             if gain > 0 and len(self.boxes) < most:
                 self._place(index, halves[0])
                 self._place(len(self.boxes), halves[1])
             else:
                 self.boxes[index].failures += 1
-        box, points = self._new_box(self.grid.widest), np.flatnonzero(self.enclosed & (self.cover == 0))
-        if len(self.boxes) < most and self._descend(box, points, self.weights) > 0:
-            self._place(len(self.boxes), box)
-            if self._worth(len(self.boxes) - 1) <= 0:
-                self._remove(len(self.boxes) - 1)
-        return len(self.boxes) > before
+
+    def _add(self, most: int, rng: np.random.Generator) -> None:
+        """Add boxes that pay on the points that none holds. Descent from the widest alone overlooks small clusters."""
+        for index in range(len(self.boxes), min(len(self.boxes) + ADDED, most)):
+            free = self.enclosed & (self.cover == 0)
+            tries = map(self._new_box, [self.grid.widest, *self._clusters(self.rows[free & self.normal], rng)])
+            self._place(index, max(tries, key=lambda box: self._descend(box, np.flatnonzero(free), self.weights)))
+            if self._worth(index) <= 0:
+                self._remove(index)
+                break
+
+    def _clusters(self, rows: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """Masks around a random row and its nearest ones, from the fewest that a rule needs up to all."""
+        for _ in range(SEEDS if len(rows) >= self.support > 0 else 0):
+            gaps = abs(rows.astype(np.int16) - rng.choice(rows)) / (self.grid.ordered - 1).clip(1)
+            count = int(self.support * (len(rows) / self.support) ** rng.random() ** 2)
+            yield self.grid.mask_around(rows[np.argsort(gaps.clip(max=1).sum(axis=1), kind="stable")[:count]])
+
+    def members(self) -> list[np.ndarray]:
+        """For each box, the real normal rows that it holds."""
+        return [self.places[held & self.enclosed & self.normal] for held in self.held]
 
     def _best_split(self, index: int, rng: np.random.Generator) -> tuple[float, list[Box]]:
         box, weights = self.boxes[index], self._stakes(self.held[index], OVERLAP)
@@ -170,7 +203,7 @@ class Refiner:
     def _worth(self, index: int) -> float:
         alone = self.held[index] & (self.cover == 1) & self.enclosed
         supported = self.normal[alone].sum() >= self.support
-        return supported * self.weights[alone].sum() - self.price * (self.boxes[index].sizes.sum() + RULE / 2)
+        return supported * self.weights[alone].sum() - self.price * (self.boxes[index].sizes.sum() + RULE)
 
     def _weakest(self) -> int:
         return min(range(len(self.boxes)), key=self._worth)
