@@ -7,6 +7,7 @@ cannot come back, and one that the rules allow never leaves.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import floor, inf
 from typing import Any
 
@@ -47,11 +48,15 @@ class Allowance:
         """Either "tcp" or "udp", or None for the other protocols."""
         return None if self.protocols <= OTHER_PROTOCOLS else protocol_name(min(self.protocols))
 
+    @cached_property
+    def _port_bits(self) -> int:
+        return int.from_bytes(np.packbits(self.ports).tobytes())
+
     def covers(self, other: "Allowance") -> bool:
         return (
             other.protocols <= self.protocols
+            and other._port_bits & self._port_bits == other._port_bits
             and all(other.limits.get(counter, inf) <= limit for counter, limit in self.limits.items())
-            and bool((other.ports <= self.ports).all())
         )
 
 
