@@ -17,7 +17,7 @@ lint: .venv/dev
 
 # Needs the public data (docs/data.md), and an otherwise idle machine.
 bench: .venv/bench
-	$(BIN)/python benchmarks/all.py
+	$(BIN)/python benchmarks/speed.py
 
 $(BIN)/python:
 	python3 -m venv .venv
