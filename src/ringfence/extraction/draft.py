@@ -16,7 +16,7 @@ Groups = Sequence[Sequence[Condition]]  # the envelope, then each rule
 
 LEAST_STRIDE = 0.05  # of a rule's bound, in standard deviations of the compressed feature
 USUAL_STRETCH = 2.0
-STRETCHES = (-1.5, 3.5)  # any further gains few normal rows, and lets in many anomalies
+STRETCHES = (-1.5, 3.0)  # any further gains few normal rows, and lets in many anomalies
 RANKS = 3  # of the most extreme values behind a bound, so many are kept
 SECOND_STOP = 0.3  # what it is worth to stop a probe that one side stops already: attacks that differ may slip by that
 ROOM = 1.5  # what a side that cuts off a feature's whole range is worth, in prices, though no probe went there
