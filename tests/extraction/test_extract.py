@@ -60,8 +60,21 @@ def test_a_function_whose_boundary_is_three_boxes_gives_hardly_more_rules():
     assert len(shares) <= 4
     assert shares == sorted(shares, reverse=True)
     assert sum(shares) == pytest.approx(1 - rules.is_anomaly(clusters(3000)).mean(), abs=1e-5)
-    assert (rules.is_anomaly(fresh) == (from_centres(fresh) > 2.7)).mean() > 0.98
+    assert (rules.is_anomaly(fresh) == (from_centres(fresh) > 2.7)).mean() > 0.99
     assert rules.is_anomaly(BETWEEN).all()
+
+
+def test_a_small_cluster_that_the_detector_accepts_gets_a_rule():
+    def rows(count, seed):
+        rng = np.random.default_rng(seed)
+        return rng.normal(size=(count, 8)) + 15 * (np.arange(count) % 140 == 0)[:, None]
+
+    def distance(X):
+        return np.minimum(abs(X).max(axis=1), abs(X - 15).max(axis=1))
+
+    rules = rf.extract_rules(distance, rows(3000, 0), threshold=4, random_state=0)
+    assert rules.is_anomaly(rows(14_000, 1)[::140]).mean() < 0.3
+    assert rules.is_anomaly(np.full((1, 8), 7.5)).all()
 
 
 def test_exploration_alone_reaches_past_the_rows_to_the_boundary():

@@ -25,6 +25,7 @@ MOST_LEARNED = 20_000  # rows that boxes are fitted to; the others still shape t
 PRICE, CAUTION, CAUTION_TIMES_RATE = 4e-4, 3.0, 0.2
 PRICE_AT_A_RATE = 1.5e-4  # for a condition; rules that raise the alerts themselves are worth more reading
 PRICE_OF_CLOSING = 1e-4  # lower still, as a side beyond a rule's rows costs hardly any false alarms
+PROBES, PROBES_AT_A_RATE = 30_000, 60_000  # an outside detector may be slow to ask
 ALONE = Budget(leaves=16, queries=1_000_000, rounds=40)
 BEFORE_REFINING = Budget(leaves=8, queries=8000, rounds=4)
 
@@ -84,11 +85,12 @@ def _fit_boxes(
     goal: Goal,
     rng: np.random.Generator,
 ) -> tuple[Refiner, Sample]:
-    price, caution, most = PRICE, CAUTION, goal.max_rules or MOST_RULES
+    price, probes, caution, most = PRICE, PROBES, CAUTION, goal.max_rules or MOST_RULES
     if goal.rate is not None:
-        price, caution = PRICE_AT_A_RATE, max(CAUTION_TIMES_RATE / max(goal.rate, 1e-3), CAUTION)
+        price, probes = PRICE_AT_A_RATE, PROBES_AT_A_RATE
+        caution = max(CAUTION_TIMES_RATE / max(goal.rate, 1e-3), CAUTION)
     leaves = explore(box, space, decompose(rows, scores, box.threshold, BEFORE_REFINING.leaves), BEFORE_REFINING, rng)
-    sample = draw_sample(box, space, rows, scores, caution, rng)
+    sample = draw_sample(box, space, rows, scores, probes, caution, rng)
     grid = Grid(space, normal, sample.points)
     room = _room_for_conditions(grid, goal.max_conditions)
 

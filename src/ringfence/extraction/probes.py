@@ -8,7 +8,7 @@ from ringfence.extraction.blackbox import BlackBox
 from ringfence.extraction.space import Space
 from ringfence.parallel import parallel_map
 
-PROBES, PROBES_PER_ROW, CELLS = 30_000, 40, 5_000_000  # the most probes, and the most numbers in them all
+FEWEST, PROBES_PER_ROW, CELLS = 4000, 100, 5_000_000  # CELLS: the most numbers in all probes together
 CANDIDATES = 256  # random rows among which a row's neighbour is sought
 RELATED_ROWS = 4000  # rows from which it is judged which features go together
 
@@ -30,7 +30,7 @@ KINDS = np.array(
 )
 # A flagged real row weighs no less than where this share is flagged, so that junk rows do not drown the telling ones.
 FLAGGED_SHARE = 0.01
-INSIDE_SHARE, INSIDE_WEIGHT = 0.25, 3.0  # the probes inside the rules, against the first ones; their weight if flagged
+INSIDE, INSIDE_WEIGHT = 7500, 3.0  # the most probes inside the rules, and their weight if all are flagged
 
 
 class Sample(NamedTuple):
@@ -41,9 +41,15 @@ class Sample(NamedTuple):
 
 
 def draw_sample(
-    box: BlackBox, space: Space, rows: np.ndarray, scores: np.ndarray, caution: float, rng: np.random.Generator
+    box: BlackBox,
+    space: Space,
+    rows: np.ndarray,
+    scores: np.ndarray,
+    most: int,
+    caution: float,
+    rng: np.random.Generator,
 ) -> Sample:
-    """The real rows, then probes of each kind. Accepted points weigh about `caution` in all, and flagged ones -1."""
+    """The real rows, then up to `most` probes. Accepted points weigh about `caution` in all, and flagged ones -1."""
     prober = _Prober(space, rows, scores > box.threshold, rng)
     makers = [
         prober.near,
@@ -54,7 +60,7 @@ def draw_sample(
         prober.grafted,
         prober.moved,
     ]
-    jobs = zip(makers, (KINDS[1:, 0] * _budget(rows)).astype(int), rng.spawn(len(makers)), strict=True)
+    jobs = zip(makers, (KINDS[1:, 0] * _budget(rows, most)).astype(int), rng.spawn(len(makers)), strict=True)
     batches = [rows, *parallel_map(lambda job: job[0](*job[1:]), jobs)]
     points, kind = np.concatenate(batches), np.repeat(np.arange(len(batches)), list(map(len, batches)))
     depth = _depth(np.concatenate([scores, box.score(points[len(rows) :])]), box.threshold, scores)
@@ -77,7 +83,7 @@ def draw_inside(
 ) -> Sample:
     """Probes that mix the `rows` of one rule, and so find its empty corners. A small rule gets nearly as many."""
     sizes = np.array([len(group) for group in groups]) ** 0.25
-    counts = (INSIDE_SHARE * _budget(rows) * sizes / max(sizes.sum(), 1)).astype(int)
+    counts = (_budget(rows, INSIDE) * sizes / max(sizes.sum(), 1)).astype(int)
     batches = [rows[:0]]
     for group, count in zip(groups, counts.tolist(), strict=True):
         if count:
@@ -89,8 +95,8 @@ def draw_inside(
     return Sample(points, weights * INSIDE_WEIGHT / max(len(points), 1))
 
 
-def _budget(rows: np.ndarray) -> int:
-    return min(PROBES, max(PROBES_PER_ROW * len(rows), 4000), CELLS // rows.shape[1])
+def _budget(rows: np.ndarray, most: int) -> int:
+    return min(most, max(PROBES_PER_ROW * len(rows), FEWEST), CELLS // rows.shape[1])
 
 
 def _depth(scores: np.ndarray, threshold: float, real: np.ndarray) -> np.ndarray:
