@@ -57,6 +57,10 @@ def same_profile(ours, theirs):
     return np.nanmax(np.abs(ours - theirs)) < 1e-3
 
 
+def same_count(ours, theirs):
+    return 0 <= ours - theirs <= ours / 10_000  # NFStream loses one of the 20,000 flows in the large capture
+
+
 def as_well_trained(ours, theirs):
     return np.median(ours) < 2 * np.median(theirs)
 
@@ -160,7 +164,7 @@ CASES = [
     Case("`series`", "command", up_to(100_000, 5000), "ringfence series {wave}", unit="points"),
 
     Case("`flows`", "library", up_to(400_000), call(rf.read_table, inputs.capture, keep=len),
-         "NFStream", call(jobs.nfstream, inputs.capture, keep=len), np.array_equal, "packets"),
+         "NFStream", call(jobs.nfstream, inputs.capture, keep=len), same_count, "packets"),
     Case("`flows`", "command", up_to(400_000), "ringfence flows {capture} -o out.parquet", unit="packets"),
     Case("Per-source counts", "library", MILLION,
          call(lambda log: SourceWindows(WINDOW_COLUMNS).add(log), inputs.conn_log),

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from ringfence import InputError, RuleSet
 from ringfence.data.schema import Feature, Schema
 from ringfence.rules import Condition, Rule
+from ringfence.rules.distance import PER_BREACH, breaches, rule_costs
 from ringfence.rules.explain import merge_findings
 from ringfence.rules.text import describe, shortest_decimal
 from tests.rules import naive
@@ -40,6 +41,19 @@ def test_allowing_rows_lets_them_pass_and_flags_nothing_new(rules, marked, other
     assert not wider.is_anomaly(marked).any()
     assert (wider.is_anomaly(others) <= rules.is_anomaly(others)).all()
     assert bool(rules.diff(wider)) == rules.is_anomaly(marked).any()
+
+
+@given(naive.rule_sets, naive.tables, st.sampled_from([1, 1.5, inf]))
+def test_costs_that_are_cut_short_hide_no_near_rule(rules, table, within):
+    matrix, tables, scales = rules.schema.encode(table), rules.tables, rules.explainer.scales
+    exact = np.zeros((len(matrix), len(rules)))
+    for rule in range(len(rules)):
+        for row, index, distance in zip(*breaches(matrix, tables, scales, np.full(len(matrix), rule + 1)), strict=True):
+            exact[row, rule] += (PER_BREACH + distance) * (tables.groups[index] > 0)
+    full, costs = (rule_costs(matrix, tables, scales, factor) for factor in (inf, within))
+    assert full == pytest.approx(exact, rel=1e-5)
+    limit = full.min(axis=1, keepdims=True) * within if within < inf else inf
+    assert np.where(full <= limit, costs == full, costs > limit).all()
 
 
 def test_many_rows_one_row_and_other_layouts_get_the_same_verdicts():

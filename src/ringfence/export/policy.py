@@ -7,7 +7,7 @@ cannot come back, and one that the rules allow never leaves.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import floor, inf
 from typing import Any
 
@@ -174,6 +174,7 @@ def _passing(conditions: Sequence[Condition], feature: Feature, cells: Any) -> n
     return flags
 
 
+@lru_cache(1)
 def _spellings(feature: Feature) -> list[tuple[int, Any]]:
     """Each IP protocol number, with each cell that may stand for it in the column `feature`."""
     named = [(protocol_number(cell), cell) for cell in feature.categories]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ringfence.errors import InputError
-from ringfence.export.policy import OTHER_PROTOCOLS, PORTS, Limits, Policy, ranges
+from ringfence.export.policy import OTHER_PROTOCOLS, PORTS, Allowance, Limits, Policy, ranges
 from ringfence.export.scope import DHCP_PORTS, EVERYWHERE, LOOPBACK, Network, Scope, without
 from ringfence.export.statement import comment
 from ringfence.network.meters import Quantity
@@ -108,14 +108,21 @@ def _breaches(policy: Policy, scope: Scope) -> Iterator[_Breach]:
         judged = np.ones(PORTS, bool)
         for name, low, high in scope.exempt_ports:
             judged[low : high + 1] &= name != transport
+        kinds = _kinds_of_port(allowances)
         for special, client_ports, spared in _special_ports(transport, scope):
-            groups = [judged & special]
-            for allowance in allowances:
-                groups = [part for g in groups for part in (g & allowance.ports, g & ~allowance.ports) if part.any()]
-            for group in filter(np.any, groups):
+            for kind in np.flatnonzero(np.bincount(kinds[judged & special])).tolist():
+                group = judged & special & (kinds == kind)
                 reaching = [_in_units(a.limits, policy.target) for a in allowances if a.ports[group.argmax()]]
                 ports = "any" if group.all() else _list(ranges(group, ":"))
                 yield from (_Breach(transport, client_ports, ports, limits, spared) for limits in _beyond(reaching))
+
+
+def _kinds_of_port(allowances: Sequence[Allowance]) -> np.ndarray:
+    """A number for each port, which it shares with those that the same allowances reach."""
+    barred = np.array([np.zeros(PORTS, bool), *(~allowance.ports for allowance in allowances)])
+    starts = np.flatnonzero(np.r_[True, np.diff(barred).any(axis=0)])
+    kinds = np.unique(barred[:, starts].T, axis=0, return_inverse=True)[1].ravel()
+    return np.repeat(kinds, np.diff(starts, append=PORTS))
 
 
 def _special_ports(transport: str, scope: Scope) -> Iterator[tuple[np.ndarray, str, bool]]:

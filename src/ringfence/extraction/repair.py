@@ -8,8 +8,9 @@ import polars as pl
 
 from ringfence.data.schema import Feature, Rows
 from ringfence.rules import Condition, RuleSet
-from ringfence.rules.evaluator import distances, first_rule
-from ringfence.rules.explain import breach_costs, spelled
+from ringfence.rules.distance import rule_costs
+from ringfence.rules.evaluator import first_rule
+from ringfence.rules.explain import spelled
 from ringfence.rules.text import spell, spell_name
 
 RULES_TRIED = 3
@@ -76,11 +77,10 @@ class _Repairer:
         return pl.DataFrame(columns)
 
     def search(self, rows: np.ndarray, text: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        distance = distances(rows, self.rules.tables, self.scales)
-        ranking = np.argsort(breach_costs(distance, self.rules.tables), axis=1, kind="stable")
-        best, done = self._inside(rows, distance, ranking[:, 0]), np.zeros(len(rows), bool)
+        ranking = np.argsort(rule_costs(rows, self.rules.tables, self.scales), axis=1, kind="stable")
+        best, done = self._inside(rows, ranking[:, 0]), np.zeros(len(rows), bool)
         for rule in ranking.T[:RULES_TRIED]:
-            inside, target = self._inside(rows, distance, rule), self.typical[rule]
+            inside, target = self._inside(rows, rule), self.typical[rule]
             movable = ~np.isnan(target) & (target != inside)
             with np.errstate(all="ignore"):
                 gaps = abs(np.arcsinh((target - inside) / self.scales[:, 1]))
@@ -104,15 +104,13 @@ class _Repairer:
             moved = pl.Series((np.rint((start + step) / unit) * unit).ravel()).round_sig_figs(15).to_numpy()
         return np.where(smooth, moved.reshape(start.shape), target)
 
-    def _inside(self, rows: np.ndarray, distance: np.ndarray, rule: np.ndarray) -> np.ndarray:
+    def _inside(self, rows: np.ndarray, rule: np.ndarray) -> np.ndarray:
         """Each row with just what it breaks in the envelope and its `rule` moved to the nearest allowed value."""
         explainer, result = self.rules.explainer, rows.copy()
-        for index, condition in enumerate(condition for group in self.rules.groups for condition in group):
-            group, column = explainer.group[index], explainer.feature[index]
-            broken = np.flatnonzero((distance[:, index] > 0) & ((group == 0) | (rule + 1 == group)))
-            if len(broken):
-                typical = self.typical[rule[broken], column]
-                result[broken, column] = self._allowed(condition, column, result[broken, column], typical)
+        for index, condition, broken in explainer.broken(rows, rule + 1):
+            column = explainer.feature[index]
+            typical = self.typical[rule[broken], column]
+            result[broken, column] = self._allowed(condition, column, result[broken, column], typical)
         return result
 
     def _allowed(self, condition: Condition, column: int, values: np.ndarray, typical: np.ndarray) -> np.ndarray:

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 import numpy as np
 import polars as pl
 
 from ringfence.data.schema import Feature
 from ringfence.rules.condition import Condition
-from ringfence.rules.evaluator import distances, first_rule
-from ringfence.rules.explain import Explainer, breach_costs
+from ringfence.rules.distance import rule_costs
+from ringfence.rules.evaluator import first_rule
+from ringfence.rules.explain import Explainer
 from ringfence.rules.text import describe, shortest_decimal
 
 Groups = Sequence[tuple[Condition, ...]]
@@ -18,23 +19,18 @@ Groups = Sequence[tuple[Condition, ...]]
 DETOUR = 1.5  # a row may go to a rule this much further than its nearest, if that leaves another rule untouched
 
 
-def widened(explainer: Explainer, groups: Groups, matrix: np.ndarray, source: pl.DataFrame | None) -> Groups:
+def widened(explainer: Explainer, matrix: np.ndarray, source: pl.DataFrame | None) -> Groups:
     """The envelope and the rules, changed so that every row of `matrix` passes."""
-    schema, tables = explainer.schema, explainer.tables
+    tables, conditions = explainer.tables, list(explainer.conditions)
     rows = np.flatnonzero(first_rule(matrix, tables) == 0)
-    distance = distances(matrix[rows], tables, explainer.scales)
-    taker = _choose_rules(breach_costs(distance, tables)) + 1
-    result: list[list[Condition]] = [[] for _ in groups]
-    for index, condition in enumerate(condition for group in groups for condition in group):
-        group, column = explainer.group[index], explainer.feature[index]
-        broken = rows[(distance[:, index] > 0) & ((group == 0) | (taker == group))]
-        feature = schema.features[column]
-        if len(broken) and feature.kind == "category" and source is not None:
-            condition = _with_text(condition, source[feature.name].gather(broken).cast(pl.String))
-        elif len(broken):
-            condition = _with_numbers(condition, feature, matrix[broken, column])
-        result[group].append(condition)
-    return [tuple(group) for group in result]
+    taker = _choose_rules(rule_costs(matrix[rows], tables, explainer.scales, DETOUR)) + 1
+    for index, condition, broken in explainer.broken(matrix[rows], taker):
+        feature = explainer.schema.features[column := explainer.feature[index]]
+        if feature.kind == "category" and source is not None:
+            conditions[index] = _with_text(condition, source[feature.name].gather(rows[broken]).cast(pl.String))
+        else:
+            conditions[index] = _with_numbers(condition, feature, matrix[rows[broken], column])
+    return [tuple(conditions[first:stop]) for first, stop in pairwise(tables.starts)]
 
 
 def _choose_rules(costs: np.ndarray) -> np.ndarray:

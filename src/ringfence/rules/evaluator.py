@@ -1,4 +1,4 @@
-"""The one evaluator: conditions laid out as flat arrays, and the kernels that test rows against them."""
+"""The one evaluator: conditions laid out as flat arrays, and the kernel that tests rows against them."""
 
 from collections.abc import Sequence
 from math import inf
@@ -13,8 +13,6 @@ from ringfence.rules.condition import Condition
 BLOCK = 32_768
 LANES = 16  # hulls are padded to a multiple of this, so that their vectorised loop has no scalar remainder
 LOW, HIGH, FEATURE, MISSING, FIRST, STOP = range(6)  # a condition's columns; its set is members[FIRST:STOP]
-# How far a wrong category, or a missing or infinite value, counts as being: like a number 10 times too large.
-MISMATCH = 2.3
 _VERDICTS, _UNREAD = (np.array([True]), np.array([False])), np.empty(1, np.int32)
 
 
@@ -91,16 +89,11 @@ def flags_one(matrix: np.ndarray, tables: Tables) -> np.ndarray:
     return _VERDICTS[_FIRST_RULE.compiled(matrix, conditions, members, starts, hulls, _UNREAD)].copy()
 
 
-def distances(matrix: np.ndarray, tables: Tables, scales: np.ndarray) -> np.ndarray:
-    """How far each row is from meeting each condition: 0 where it does, and about the log of the factor otherwise."""
-    result = np.empty((len(matrix), len(tables.conditions)), np.float32)
-    run = _DISTANCES.plain if is_quicker_plain(result.size) else _DISTANCES.compiled
-    run(matrix, tables.conditions, tables.members, scales, result)
-    return result
+def passes_otherwise(value: float, conditions: np.ndarray, index: int, members: np.ndarray) -> bool:
+    """Whether a value outside a condition's range passes as missing, or as a member of its set.
 
-
-def _passes_otherwise(value: float, conditions: np.ndarray, index: int, members: np.ndarray) -> bool:
-    """Whether a value outside a condition's range passes as missing, or as a member of its set."""
+    After a change here, touch distance.py: its kernels hold a copy, and Numba's cache watches only their own file.
+    """
     if value != value:
         return conditions[index, MISSING] > 0
     first, stop = int(conditions[index, FIRST]), int(conditions[index, STOP])
@@ -141,7 +134,7 @@ def _first_rule(
                 for index in range(first, stop):
                     value = values[int(conditions[index, FEATURE])]
                     in_range = conditions[index, LOW] <= value <= conditions[index, HIGH]
-                    if not (in_range or _passes_otherwise(value, conditions, index, members)):
+                    if not (in_range or passes_otherwise(value, conditions, index, members)):
                         holds = False
                         break
             if holds == (group > 0):  # a broken envelope or a rule that holds settles it
@@ -151,21 +144,4 @@ def _first_rule(
     return allowed
 
 
-def _distances(
-    matrix: np.ndarray, conditions: np.ndarray, members: np.ndarray, scales: np.ndarray, result: np.ndarray
-) -> None:
-    for row in range(len(matrix)):
-        for index in range(len(conditions)):
-            low, high, feature = conditions[index, LOW], conditions[index, HIGH], int(conditions[index, FEATURE])
-            value, usual, spread = matrix[row, feature], scales[feature, 0], scales[feature, 1]
-            if low <= value <= high or _passes_otherwise(value, conditions, index, members):
-                result[row, index] = 0
-            elif spread > 0 and abs(value) < np.inf and low <= high:
-                bound = low if value < low else high
-                gap = abs(value - bound) / (spread + min(abs(value - usual), abs(bound - usual)))
-                result[row, index] = min(max(np.log1p(gap), 1e-6), 1e3)
-            else:
-                result[row, index] = MISMATCH
-
-
-_FIRST_RULE, _DISTANCES = LazyKernel(_first_rule, _passes_otherwise), LazyKernel(_distances, _passes_otherwise)
+_FIRST_RULE = LazyKernel(_first_rule, passes_otherwise)

@@ -1,31 +1,24 @@
 """Why rows are flagged: what each breaks in its nearest rule, and the reasons that many rows share."""
 
-from collections.abc import Iterable
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from ringfence.parallel import map_blocks
-from ringfence.rules.evaluator import Tables, distances
+from ringfence.rules.condition import Condition
+from ringfence.rules.distance import breaches, rule_costs
 from ringfence.rules.text import allowed, spell, spell_name
 
 if TYPE_CHECKING:
     from ringfence.rules.ruleset import RuleSet
 
-CELLS = 1 << 20  # rows x conditions held at a time
-# In choosing the nearest rule, one clear reason beats several slight ones, and a common rule beats an obscure one.
-PER_BREACH, PER_RARITY = 0.5, 0.3
+BLOCK = 2048  # rows at a time
+PER_RARITY = 0.3  # in choosing the nearest rule, a common one beats an obscure one
 OTHER_KIND = 3  # and a wrong category counts this many times: a huge DNS flow is no web flow on the wrong port
 MANY_VALUES = 10
 FINDING = ["rule", "feature", "allowed"]
-
-
-def breach_costs(distance: np.ndarray, tables: Tables) -> np.ndarray:
-    """For each row and rule, how far the row is from the rule."""
-    cost = distance + np.float32(PER_BREACH) * (distance > 0)
-    return np.stack([cost[:, first:stop].sum(axis=1) for first, stop in pairwise(tables.starts[1:])], axis=1)
 
 
 class Explainer:
@@ -36,8 +29,8 @@ class Explainer:
         scales = [(0, 0) if f.is_nominal else rules.scales.get(f.name, (0, 1)) for f in self.schema.features]
         self.scales = np.array(scales, dtype=float)
         self.rarity = -PER_RARITY * np.log([max(rule.share, 1e-3) for rule in rules.rules])
-        self.group, self.feature = self.tables.groups, self.tables.features
-        self.emphasis = np.where(self.scales[self.feature, 1] > 0, 1, OTHER_KIND).astype(np.float32)
+        self.conditions, self.feature = [c for group in groups for c in group], self.tables.features
+        self.emphasis = np.where(self.scales[self.feature, 1] > 0, 1.0, OTHER_KIND)
         # One wording for each condition and each side that it can be broken on.
         self.wordings = pl.DataFrame(
             [
@@ -52,17 +45,15 @@ class Explainer:
 
     def breaches(self, matrix: np.ndarray, rows: np.ndarray) -> pl.DataFrame:
         """Each condition that `rows` of the matrix break: row, column, wording, number, distance. Worst first."""
-        block = max(1, CELLS // max(1, len(self.group)))
-        parts = map_blocks(lambda part: self._breaches(matrix, rows[part]), len(rows), block)
+        parts = map_blocks(lambda part: self._breaches(matrix, rows[part]), len(rows), BLOCK)
         return pl.concat(parts or [self._breaches(matrix, rows)])
 
     def _breaches(self, matrix: np.ndarray, rows: np.ndarray) -> pl.DataFrame:
-        distance = distances(matrix[rows], self.tables, self.scales)
-        nearest = (breach_costs(distance * self.emphasis, self.tables) + self.rarity).argmin(axis=1) + 1
-        row, index = np.nonzero((distance > 0) & ((self.group == 0) | (self.group == nearest[:, None])))
-        column, far = self.feature[index], distance[row, index]
+        own = matrix[rows], self.tables, self.scales
+        row, index, far = breaches(*own, rule_costs(*own, 1, self.emphasis, self.rarity).argmin(axis=1) + 1)
+        column = self.feature[index]
         # A feature that breaks both the envelope and the rule is cited once, where it is further off.
-        order = np.lexsort((-far, row))
+        order = np.argsort((row << 32) - far.view(np.int32), kind="stable")  # positive floats sort as their bits do
         order = order[np.sort(np.unique((row * matrix.shape[1] + column)[order], return_index=True)[1])]
         row, index, column, far = rows[row[order]], index[order], column[order], far[order]
         number, (low, high) = matrix[row, column], self.tables.spans[:, index]
@@ -71,6 +62,13 @@ class Explainer:
         return pl.DataFrame(
             {"row": row, "column": column, "wording": 3 * index + side + 1, "number": number, "distance": far}
         )
+
+    def broken(self, matrix: np.ndarray, rule: np.ndarray) -> Iterator[tuple[int, Condition, np.ndarray]]:
+        """Each condition that rows break in the envelope or in their `rule`: its index, itself, and those rows."""
+        row, index, _ = breaches(matrix, self.tables, self.scales, rule)
+        each, counts = np.unique(index, return_counts=True)
+        parts = np.split(row[np.argsort(index, kind="stable")], counts.cumsum())
+        return ((index, self.conditions[index], rows) for index, rows in zip(each.tolist(), parts, strict=False))
 
     def worded(self, breaches: pl.DataFrame, source: pl.DataFrame | None) -> pl.DataFrame:
         """Adds rule, feature, allowed, name and value. `source` has the text that a matrix cannot hold."""

@@ -126,7 +126,7 @@ class RuleSet:
 
     def allow(self, X: Rows) -> "RuleSet":
         """A rule set that also allows the rows of `X`, with the fewest rules widened by the least."""
-        groups = editing.widened(self.explainer, self.groups, self.schema.encode(X), self._source(X))
+        groups = editing.widened(self.explainer, self.schema.encode(X), self._source(X))
         rules = (replace(rule, conditions=group) for rule, group in zip(self.rules, groups[1:], strict=True))
         return RuleSet(self.schema, groups[0], rules, self.scales)
 
