@@ -32,6 +32,7 @@ class Encoding:
     ranges: np.ndarray
     medians: np.ndarray
     slots: np.ndarray
+    numeric: np.ndarray  # the features whose values are a point's first columns
 
     @classmethod
     def fit(cls, matrix: np.ndarray, schema: Schema, scaled: bool) -> tuple["Encoding", "Encoding"]:
@@ -43,7 +44,8 @@ class Encoding:
         sample = matrix[np.random.default_rng(0).integers(len(matrix), size=SAMPLE)] if len(matrix) > SAMPLE else matrix
         scalings, medians = np.zeros((len(ends), len(Scaling._fields))), np.zeros(len(ends))
         slots, lonely = [np.empty(0)] * len(ends), [np.empty(0)] * len(ends)
-        width = sum(not feature.is_nominal for feature in schema.features)
+        numeric = np.array([index for index in name_order(schema) if not schema.features[index].is_nominal], np.int64)
+        width = len(numeric)
         for index in name_order(schema):
             feature = schema.features[index]
             scaling, counts, pooled = Scaling(), tallies[index], np.zeros(NUMBER_LEVELS, bool)
@@ -59,15 +61,10 @@ class Encoding:
                 shown = shown if feature.is_nominal else shown[1:]  # a number's usual level goes without saying
                 own[shown], width = width + np.arange(len(shown)), width + len(shown)
             scalings[index], slots[index], lonely[index] = scaling, own, np.where((counts == 1) & ~pooled, UNSEEN, own)
-        encoding = cls(schema, scaled, scalings, ends[:, :2].copy(), medians, np.concatenate(slots))
+        encoding = cls(schema, scaled, scalings, ends[:, :2].copy(), medians, np.concatenate(slots), numeric)
         # Only the lowest and the highest row lie outside the second lowest and the second highest.
         others = np.where(tallies[:, :1] > 2, ends[:, 2:], ends[:, :2])
         return encoding, replace(encoding, ranges=others, slots=np.concatenate(lonely))
-
-    @cached_property
-    def numeric(self) -> np.ndarray:
-        """The features whose values are a point's first columns."""
-        return np.array([index for index in name_order(self.schema) if not self.schema.features[index].is_nominal], int)
 
     @cached_property
     def width(self) -> int:
@@ -118,7 +115,7 @@ class Encoding:
         return self.scalings[self.numeric]
 
     def to_state(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("scaled", "scalings", "ranges", "medians", "slots")}
+        return {name: getattr(self, name) for name in ("scaled", "scalings", "ranges", "medians", "slots", "numeric")}
 
     @classmethod
     def from_state(cls, state: dict[str, Any], schema: Schema) -> "Encoding":
@@ -128,7 +125,10 @@ class Encoding:
         slots = checked_array(state["slots"], np.int64, sum(map(_level_count, schema.features)))
         require(np.isfinite(np.column_stack([scalings, ranges, medians])).all() and (scalings[:, -1] > 0).all())
         require(slots.max() < len(schema.features) * (MOST_LEVELS + 1))
-        return cls(schema, bool(state["scaled"]), scalings, ranges, medians, slots)
+        in_table = np.flatnonzero([not feature.is_nominal for feature in schema.features])
+        numeric = checked_array(state.get("numeric", in_table), np.int64, len(in_table))
+        require(np.array_equal(np.sort(numeric), in_table))
+        return cls(schema, bool(state["scaled"]), scalings, ranges, medians, slots, numeric)
 
 
 def name_order(schema: Schema) -> list[int]:
