@@ -25,6 +25,7 @@ from ringfence.extraction.explore import decompose, hulls
 
 RATE = 0.01  # of the normal validation rows, which the threshold flags
 NOISE = list(product(("random", "attack"), (0.01, 0.05, 0.10)))
+SPLITS = 3  # for noise, where one split says little: a cluster of like attacks falls in or out of a box as one
 JITTER = 0.01  # in standard deviations
 LOCAL_ROWS = 10  # for a local explainer, from each pairing of verdict and label
 
@@ -177,9 +178,9 @@ def compare(count, seed):
     show("Ringfence in each case", ours.drop("Extractor", "Disagreement", pl.selectors.starts_with("Robustness")))
 
 
-def noise(count, seed):
+def noise(count, first):
     records = []
-    for name, box in CASES:
+    for (name, box), seed in product(CASES, range(first, first + SPLITS)):
         before = clean(name, box, count, seed)[1]
         results = {"None": before}
         for kind, share in NOISE:
@@ -187,12 +188,12 @@ def noise(count, seed):
             results[f"{share:.0%} {kind}"] = measure(case, ringfence(case))
         for label, row in results.items():
             rise = row["Disagreement"] - before["Disagreement"]
-            records.append({"Black box": box, "Noise": label, "Rise": rise} | row)
-    groups = pl.DataFrame(records).group_by("Black box", "Noise", maintain_order=True)
-    table = groups.agg(
+            records.append({"Black box": box, "Noise": label, "Split": seed, "Rise": rise} | row)
+    by_split = pl.DataFrame(records).with_columns(pl.mean("Rise").over("Black box", "Noise", "Split"))
+    table = by_split.group_by("Black box", "Noise", maintain_order=True).agg(
         pl.mean("Missed", "Added", "Rise"), pl.max("Rise").alias("Worst rise"), pl.mean("TPR", "Black box's TPR")
     )
-    show("Noise in training, means over the sets", table)
+    show("Noise in training, means over the sets and splits", table)
 
 
 def stages(count, seed):

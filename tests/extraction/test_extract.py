@@ -202,6 +202,14 @@ def test_the_limits_hold_and_cost_agreement():
         rf.extract_rules(from_centres, X, threshold=2.7, max_rules=0)
 
 
+def test_a_limit_on_conditions_holds_for_our_own_detector_and_so_does_the_rate(fitted):
+    detector, full = fitted
+    limit = sum(condition.size for condition in full.envelope) + 8
+    short = rf.extract_rules(detector, services(3000), max_conditions=limit, random_state=0)
+    assert short.n_conditions <= limit < full.n_conditions
+    assert short.is_anomaly(services(5000, seed=1)).mean() < 0.02
+
+
 def test_close_and_tiny_values_are_told_apart():
     steps = np.arange(500) % 10
     X = np.stack([1.7e9 + steps, 1e-9 * (1 + steps / 10), np.full(500, 16777216.0)], axis=1)

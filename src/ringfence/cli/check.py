@@ -73,7 +73,7 @@ def show_tally(model: "Model", tally: "Tally", *, err: bool) -> None:
         return
     heading("Why the others do not" if model.like else "Alerts by reason", err=err)
     shown = tally.findings.head(_FINDINGS_SHOWN).select("rows", "severity", "reason")
-    lines = [(f"{rows:,}", f"{severity:.2f}", reason) for rows, severity, reason in shown.rows()]
+    lines = [(f"{rows:,}", f"{max(severity, 0.01):.2f}", reason) for rows, severity, reason in shown.rows()]
     if tally.detector_only:
         lines.append((f"{tally.detector_only:,}", "", "flagged by the detector alone; see each row's reason"))
     if rest := tally.flagged - tally.detector_only - int(shown["rows"].sum()):
