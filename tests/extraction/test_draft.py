@@ -80,3 +80,10 @@ def test_sides_are_kept_as_a_plain_greedy_search_keeps_them(seed, sides, points)
             break
         kept.append(best)
     assert np.flatnonzero(_worth_keeping(stops, worth, head_start)).tolist() == sorted(kept)
+
+
+def test_a_bound_on_which_rows_pile_up_is_short_too():
+    normal = np.random.default_rng(0).normal(size=(1000, 1)).clip(-1 / 3, 1 / 7)
+    rules = finish(draft_of(normal, [OPEN]), 1, normal)
+    assert not rules.is_anomaly(normal).any()
+    assert all(len(repr(bound)) < 9 for bound in rules.envelope[0].span)

@@ -14,6 +14,7 @@ from ringfence.rules import Condition, Rule, RuleSet
 from ringfence.rules.text import shortest_decimal
 
 LEEWAY = 0.15  # how far a bound may move for the sake of fewer digits, as a share of its stride or margin
+HAIR = 1e-3  # and how far outwards if it has neither, as a share of itself or of the feature's spread
 FEWEST_TYPICAL = 10  # rows, for a rule to have a typical one
 
 
@@ -97,6 +98,8 @@ def _short_bound(space: Space, index: int, sign: int, bound: float, stride: floa
     low, high = float(max(inner, low)), float(min(outer, high))
     if space.whole[index]:
         return float(floor(shortest_decimal(min(ceil(low), floor(bound)), floor(high), floor(bound))))
+    if not step and space.deviation[index]:  # rows pile up on the bound, and their value may have any number of digits
+        high = float(min(outer, bound + HAIR * min(abs(bound), space.spread[index])))
     return shortest_decimal(low, high, bound)
 
 
