@@ -21,3 +21,9 @@ def public_data():
     if not PUBLIC_DATA.is_dir():
         pytest.fail(f"RINGFENCE_DATA names {PUBLIC_DATA}, which is no folder", pytrace=False)
     return PUBLIC_DATA
+
+
+@pytest.fixture(autouse=True)
+def own_state_folder(tmp_path_factory, monkeypatch):
+    """Where `watch` keeps its place, so that no test touches the user's own."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))

@@ -25,5 +25,6 @@ from .series.files import scan_files as scan_files
 from .series.profile import matrix_profile as matrix_profile
 from .trees.cart import DecisionTreeClassifier as DecisionTreeClassifier
 from .trees.cart import DecisionTreeRegressor as DecisionTreeRegressor
+from .triage import Triage as Triage
 
 __version__: str

@@ -26,7 +26,20 @@ _ARRAY = "\0array"  # the key of a reference; the NUL keeps it apart from any co
 
 
 def write(path: FilePath, state: State) -> None:
-    """Store nested dicts and lists of JSON values and NumPy arrays. The same state always gives the same bytes."""
+    """Store a state that holds data, in a file that only its owner may read."""
+    write_private(path, packed(path, state))
+
+
+def write_private(path: FilePath, content: bytes) -> None:
+    with atomic_write(path) as temporary:
+        if temporary.is_file():  # It is made anew, so that no one else can have opened it.
+            temporary.unlink()
+            temporary.touch(0o600, exist_ok=False)
+        temporary.write_bytes(content)
+
+
+def packed(path: FilePath, state: State) -> bytes:
+    """Nested dicts and lists of JSON values and NumPy arrays, as a file. One state always gives the same bytes."""
     members: dict[str, bytes] = {}
 
     def refer(value: Any) -> Any:
@@ -42,9 +55,11 @@ def write(path: FilePath, state: State) -> None:
     document = json.dumps({"format": FORMAT, "version": VERSION, "state": state}, default=refer).encode()
     members = {_DOCUMENT: document, **members}
     _require_size(path, len(document), sum(map(len, members.values())))
-    with atomic_write(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
         for name, content in members.items():
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
+    return file.getvalue()
 
 
 def read(path: FilePath, upgrade: Callable[[State, int], State] | None = None) -> State:

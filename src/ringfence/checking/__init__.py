@@ -10,7 +10,9 @@ from typing import Any
 import polars as pl
 
 from ringfence._support.files import FilePath, require_safe_output
+from ringfence.checking.mute import Mutes
 from ringfence.data.names import folded
+from ringfence.errors import InputError
 from ringfence.io.read import Batch, Reader
 from ringfence.io.sources import Sources, list_files
 from ringfence.io.write import write_batches, writes_text
@@ -62,18 +64,21 @@ class Tally:
     flagged: int
     detector_only: int  # flagged rows that the rules allow, and so have no finding
     findings: pl.DataFrame
+    muted: int = 0  # rows that would have been flagged
 
     @classmethod
     def of(cls, model: Model, rows: pl.DataFrame, verdicts: pl.DataFrame) -> Tally:
         """The tally of one batch."""
         flagged = rows.filter(~verdicts["matches"] if model.like else verdicts["anomaly"])
         findings = model.rules.findings(flagged)
-        return cls(rows.height, flagged.height, flagged.height - int(findings["rows"].sum()), findings)
+        muted = verdicts["muted"].count() if "muted" in verdicts else 0
+        return cls(rows.height, flagged.height, flagged.height - int(findings["rows"].sum()), findings, muted)
 
     def merge(self, other: Tally) -> Tally:
         findings = merge_findings([self.findings, other.findings]).head(_MOST_FINDINGS)
+        detector_only = self.detector_only + other.detector_only
         return Tally(
-            self.rows + other.rows, self.flagged + other.flagged, self.detector_only + other.detector_only, findings
+            self.rows + other.rows, self.flagged + other.flagged, detector_only, findings, self.muted + other.muted
         )
 
     def is_far_above(self, rate: float) -> bool:
@@ -87,10 +92,25 @@ class Tally:
         return {name: share for name, share in shares if share >= min(_RESPONSIBLE, shares[0][1] / 2)}
 
 
-def check_batch(model: Model, batch: Batch, *, by: str = "rules", repair: bool = False) -> tuple[pl.DataFrame, Tally]:
-    """The batch's rows with their verdicts, and its tally."""
+def check_batch(
+    model: Model,
+    batch: Batch,
+    *,
+    by: str = "rules",
+    repair: bool = False,
+    mutes: Mutes | None = None,
+    alerts_only: bool = False,
+) -> tuple[pl.DataFrame, Tally]:
+    """The batch's rows with their verdicts, and its tally. A muted alert is no anomaly, and keeps its reason."""
     verdicts = model.check(batch.rows, by=by, repair=repair)
-    return with_verdicts(batch.original, verdicts), Tally.of(model, batch.rows, verdicts)
+    if mutes:
+        verdicts = verdicts.with_columns(mutes.notes(batch.rows).set(~verdicts["anomaly"], None))
+        is_heard = pl.col("muted").is_null()
+        verdicts = verdicts.with_columns(pl.col("anomaly") & is_heard, pl.col("severity") * is_heard)
+    checked = with_verdicts(batch.original, verdicts)
+    if alerts_only:
+        checked = checked.filter("matches" if model.like else "anomaly")
+    return checked, Tally.of(model, batch.rows, verdicts)
 
 
 def check_files(
@@ -101,19 +121,25 @@ def check_files(
     by: str = "rules",
     repair: bool = False,
     sort: bool = False,
+    alerts_only: bool = False,
+    mute: FilePath | None = None,
     client: Client | None = None,
 ) -> Tally:
     """Check files of any size, as `ringfence check` does. With a Dask `client`, each file is checked by a worker.
 
     The rows and their verdicts go to `output`, if it is given: whole or not at all, and in order unless you `sort`.
+    With `alerts_only`, just the flagged rows do. Rows that the `mute` file describes are not flagged.
     """
     sources = list_files(sources)
-    require_safe_output(output, sources)
+    require_safe_output(output, [*sources, *filter(None, [mute])])
+    if mute and model.like:
+        raise InputError("This model describes a class to match, so it has no alerts to mute.")
+    mutes = Mutes.load(mute) if mute else None
     job = job_for(model, sources, client, placed=False, verbatim=output is not None and writes_text(output))
     tallies: list[Tally] = []
 
     def check(batch: Batch, _: Place) -> tuple[Any, Tally]:
-        rows, tally = check_batch(model, batch, by=by, repair=repair)
+        rows, tally = check_batch(model, batch, by=by, repair=repair, mutes=mutes, alerts_only=alerts_only)
         return None if output is None else rows, tally
 
     def tallied(results: Iterator[tuple[Any, Tally]]) -> Iterator[pl.DataFrame]:

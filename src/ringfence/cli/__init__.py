@@ -21,6 +21,7 @@ from ringfence.errors import InputError
 COMMANDS = (
     "demo",
     "fit",
+    "triage",
     "rules",
     "check",
     "evaluate",
@@ -64,6 +65,7 @@ def _ringfence(
     Start here:
       ringfence demo                                      see it work, on simulated traffic
       ringfence fit normal.csv -o web.fence               learn the rules
+      ringfence triage web.fence today.csv                list the incidents in new rows
       ringfence check web.fence today.csv -o alerts.csv   flag new rows, with reasons
     """
 

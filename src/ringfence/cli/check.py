@@ -9,6 +9,7 @@ import typer
 from ringfence._support.files import require_safe_output
 from ringfence.cli.options import ClusterAddress, DataPaths, ModelPath
 from ringfence.cli.terminal import inline, say, table
+from ringfence.cli.triage import MutePath
 from ringfence.cli.wording import count, heading, paragraph, percent
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ def check(
     sort: Annotated[
         bool, typer.Option("--sort", help="Put the worst rows first, or the best matches. Holds all rows in memory.")
     ] = False,
+    alerts_only: Annotated[bool, typer.Option("--alerts-only", help="Write the flagged rows alone.")] = False,
+    mute: MutePath = None,
     fail_on_anomaly: Annotated[bool, typer.Option("--fail-on-anomaly", help="Exit 1 if any row is flagged.")] = False,
     cluster: ClusterAddress = None,
 ) -> None:
@@ -54,7 +57,9 @@ def check(
     loaded = load_model(model)
     target = output or (None if sys.stdout.isatty() else "-")
     with connect(cluster) as client, short_run():
-        tally = check_files(loaded, data, target, by=by, repair=repair, sort=sort, client=client)
+        tally = check_files(
+            loaded, data, target, by=by, repair=repair, sort=sort, alerts_only=alerts_only, mute=mute, client=client
+        )
 
     rows_printed = str(target) == "-"
     show_tally(loaded, tally, err=rows_printed)
@@ -69,6 +74,8 @@ def show_tally(model: Model, tally: Tally, *, err: bool) -> None:
     number = tally.rows - tally.flagged if model.like else tally.flagged
     outcome = f"{number:,} of {count(tally.rows, 'row')} {'match' if model.like else 'flagged'}"
     say(f"{outcome} ({percent(number / max(tally.rows, 1))}).", "bold", err=err)
+    if tally.muted:
+        say(f"{count(tally.muted, 'alert')} muted.", err=err)
     if not tally.flagged:
         return
     heading("Why the others do not" if model.like else "Alerts by reason", err=err)

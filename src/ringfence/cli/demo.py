@@ -8,6 +8,7 @@ import typer
 from ringfence.cli.report import show_report
 from ringfence.cli.rules_summary import show_rules
 from ringfence.cli.terminal import say, table
+from ringfence.cli.triage import show_incidents
 from ringfence.cli.wording import heading, paragraph, percent
 
 _TRAINING, _NEW, _EACH_ATTACK = 6000, 2000, 200
@@ -43,9 +44,12 @@ def demo(
         lines.append((kind, percent(len(reasons) / rows.height), example))
     table(("traffic", "flagged", "a typical reason"), lines, "<><")
 
+    show_report(model, report, flows, label="label", normal=NORMAL, title="simulated flows of one server")
+
     heading("On your own data")
     say("  ringfence fit normal.csv -o web.fence")
-    say("  ringfence check web.fence today.csv -o alerts.csv")
+    say("  ringfence triage web.fence today.csv")
     say("  ringfence export web.fence --to sql")
-    say()
-    show_report(model, report, flows, label="label", normal=NORMAL, title="simulated flows of one server")
+
+    heading("Triage of the same flows, which is shown no label")
+    show_incidents(model.triage(flows.drop("label")))

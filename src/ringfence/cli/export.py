@@ -7,6 +7,7 @@ import typer
 
 from ringfence._support.files import atomic_write, require_safe_output
 from ringfence._support.printing import print_data
+from ringfence.cli.export_incident import incident_text
 from ringfence.cli.options import ModelPath
 from ringfence.cli.terminal import note
 from ringfence.errors import InputError
@@ -18,6 +19,9 @@ def export(
     to: Annotated[str, typer.Option(metavar="TARGET", help=f"One of: {', '.join(TARGETS)}.")],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here, not to standard output.")
+    ] = None,
+    incident: Annotated[
+        int | None, typer.Option(metavar="N", help="Export this incident. MODEL is then a file from `triage -o`.")
     ] = None,
     dialect: Annotated[
         str | None, typer.Option(metavar="NAME", help="For SQL: sqlite (the default), duckdb, postgres or spark.")
@@ -55,6 +59,7 @@ def export(
     Examples:
       ringfence export web.fence --to sql --dialect postgres --table flows
       ringfence export web.fence --to nftables --host 192.0.2.7 -o web.nft
+      ringfence export incidents.json --incident 2 --to nftables -o block.nft
     """
     from ringfence.model import load_model
 
@@ -70,7 +75,11 @@ def export(
         "admin_port": admin_port,
         "enforce": enforce or None,
     }
-    text = load_model(model).export(to.lower(), **{name: value for name, value in given.items() if value is not None})
+    options = {name: value for name, value in given.items() if value is not None}
+    if incident is None:
+        text = load_model(model).export(to.lower(), **options)
+    else:
+        text = incident_text(model, incident, to.lower(), options)
     if output is not None and str(output) != "-":
         with atomic_write(output) as temporary:
             temporary.write_bytes(text.encode())

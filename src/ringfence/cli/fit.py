@@ -36,6 +36,9 @@ def fit(
     where: Annotated[
         str | None, _option("--where", "SQL", "Learn only from rows that meet this condition, such as 'amount > 0'.")
     ] = None,
+    leave_out: Annotated[
+        list[Path] | None, _option("--leave-out", "FILE", "Do not learn from these incidents of `triage`. Repeatable.")
+    ] = None,
     time: Annotated[
         str | None, _option("--time", "COLUMN", "The column that says when each row happened. Default: found.")
     ] = None,
@@ -76,7 +79,7 @@ def fit(
         ),
     ] = None,
     rules_only: Annotated[
-        bool, _option("--rules-only", None, "Save no detector: a small file, without training rows.")
+        bool, _option("--rules-only", None, "Save no baseline file. The detector and most of triage need one.")
     ] = False,
     report: ReportPath = None,
     seed: Annotated[int, _option("--seed", "N", "The same seed gives the same rules.", min=0, max=2**32 - 1)] = 0,
@@ -93,7 +96,7 @@ def fit(
       ringfence fit payments.csv --contamination 0.01 -o odd.fence
       ringfence fit loans.csv --label risk --like good --ignore age -o safe.fence
     """
-    require_safe_output(output, data)
+    require_safe_output(output, [*data, *(leave_out or ())])
     require_safe_report(report, data, output)
     from ringfence import fitting
     from ringfence.io.sources import list_files
@@ -107,6 +110,7 @@ def fit(
             like=like,
             negatives=negatives,
             where=where,
+            leave_out=leave_out,
             time=time,
             ignore=ignore or (),
             keep=keep or (),
@@ -133,7 +137,8 @@ def fit(
         for sentence in describe_figures(model.enforcement[target]):
             paragraph(sentence)
     show_saved(model, output)
-    step = f"export {shell_word(output)} --to {target}" if target else f"check {shell_word(output)} DATA -o checked.csv"
+    use = "check" if model.like or rules_only or contamination else "triage"
+    step = f"export {shell_word(output)} --to {target}" if target else f"{use} {shell_word(output)} DATA"
     say(f"  Next: ringfence {step}")
     if report:  # a pipe cannot be read again, so its report has the rules alone
         show_report(model, report, files if all(file.is_file() for file in files) else None)

@@ -37,6 +37,8 @@ def show_fit(model: Model, path: Path, *, brief: bool) -> None:
 def _show_rows(model: Model, summary: Summary) -> None:
     text = f"Learned from {count(summary.normal_rows, 'row')}"
     conditions = [summary.where] if summary.where else []
+    if summary.incidents_left_out:
+        conditions.append(f"none of {count(summary.incidents_left_out, 'incident')} applies")
     if label := summary.label:
         conditions.append(f"{label.column} is {' or '.join(label.values)}")
     if conditions:
@@ -162,10 +164,10 @@ def _show_other_rows(summary: Summary) -> None:
         table(("", "rows", f"{verb} by the rules", "by the detector"), rows, "<>>>")
 
 
-def show_saved(model: Model, path: object) -> None:
-    """Where the model is, and whether it is as sensitive as the data."""
+def show_saved(model: Model, path: Path) -> None:
+    """Where the model is, and its baseline, which is as sensitive as the data."""
+    from ringfence.model.baseline_file import baseline_path
+
     heading(f"Saved {inline(path)}")
-    if model.has_detector and model.summary and model.summary.holds_training_rows:
-        paragraph(
-            "The file holds training rows for its detector: guard it as you do the data. With --rules-only it has none."
-        )
+    if model.has_detector and baseline_path(path).is_file():
+        paragraph(f"Keep {baseline_path(path)} beside it. That file holds training rows, and only you may read it.")

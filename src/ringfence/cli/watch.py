@@ -1,19 +1,26 @@
 """`ringfence watch`."""
 
+import hashlib
 import os
 import select
 import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ringfence._support.printing import print_data
 from ringfence.cli.options import ModelPath
 from ringfence.cli.terminal import inline, note
+from ringfence.cli.triage import MutePath
 from ringfence.cli.wording import count
+
+if TYPE_CHECKING:
+    from ringfence.checking.mute import Mutes
+    from ringfence.checking.watching import Watch
 
 
 def watch(
@@ -24,28 +31,69 @@ def watch(
             metavar="SOURCE", help="A log (CSV, JSON Lines or Zeek), a network interface, or - for standard input."
         ),
     ],
+    incidents: Annotated[
+        bool, typer.Option("--incidents", help="Print incidents as they open, grow and close, in place of alerts.")
+    ] = False,
+    mute: MutePath = None,
+    from_start: Annotated[
+        bool, typer.Option("--from-start", help="Forget where the last watch of this log got to.")
+    ] = False,
 ) -> None:
     """Print a line of JSON for each flagged record, as it comes.
 
-    A log is read from its start, and followed as it grows and is rotated. A bad line is reported and skipped.
-    Stop with Ctrl-C.
+    A log is followed as it grows and is rotated, from where the last watch of it stopped. A bad line is reported and
+    skipped. Stop with Ctrl-C.
 
     \b
     Examples:
       ringfence watch zeek.fence /opt/zeek/logs/current/conn.log >> alerts.jsonl
+      ringfence watch zeek.fence conn.log --incidents --mute mute.toml
       sudo ringfence watch web.fence eth0
     """
+    outcome = ""
     with _stop_requests() as stopped:
+        from ringfence.checking.mute import Mutes
         from ringfence.checking.watching import Watch
-        from ringfence.io.write import json_lines
         from ringfence.model import load_model
 
-        watching = Watch(load_model(model), source, stopped)
+        loaded, mutes = load_model(model), Mutes.load(mute)
+        position = _position_file(model, source, incidents)
+        if from_start:
+            position.unlink(missing_ok=True)
+        watching = Watch(loaded, source, stopped, mutes, position)
         note(f"Watching {inline(watching.name)}.", "dim")
-        for alerts in watching:
-            print_data(json_lines(alerts))
+        outcome = _print_incidents(watching, mutes) if incidents else _print_alerts(watching)
     bad = f", {count(watching.bad_lines, 'bad line')}" if watching.bad_lines else ""
-    note(f"{count(watching.rows, 'record')}, {count(watching.alerts, 'alert')}{bad}.")
+    note(f"{count(watching.rows, 'record')}{outcome}{bad}.")
+
+
+def _print_alerts(watching: Watch) -> str:
+    from ringfence.io.write import json_lines
+
+    for alerts in watching:
+        print_data(json_lines(alerts))
+    muted = f", {watching.muted:,} muted" if watching.muted else ""
+    return f", {count(watching.alerts, 'alert')}{muted}"
+
+
+def _print_incidents(watching: Watch, mutes: Mutes) -> str:
+    import msgspec
+
+    from ringfence.triage import reading_for
+    from ringfence.triage.live import LiveTriage
+
+    live = LiveTriage(reading_for(watching.model, mutes))
+    for change, incident in live.events(watching.arrivals()):
+        print_data(msgspec.json.encode({"event": change, **msgspec.to_builtins(incident)}).decode() + "\n")
+    muted = f", {live.muted:,} muted" if live.muted else ""
+    return f", {count(live.opened, 'incident')}{muted}"
+
+
+def _position_file(model: Path, source: str, incidents: bool) -> Path:
+    """Each model, log and kind of output has a place of its own."""
+    key = repr((str(model.absolute()), str(Path(source).absolute()), incidents))
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
+    return state / "ringfence" / f"watch-{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
 
 
 @contextmanager

@@ -1,17 +1,18 @@
 """From a table to a model: sample the rows, choose the columns, fit a detector, and draw rules from it."""
 
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ringfence import export
+from ringfence._support.files import FilePath
 from ringfence.data.frames import has_names
 from ringfence.data.schema import Schema
 from ringfence.detectors.base import Detector
 from ringfence.errors import InputError
 from ringfence.extraction.extract import rate_of
-from ringfence.fitting.baseline import RARE, make_baseline
+from ringfence.fitting.baseline import RARE, Baseline, make_baseline
 from ringfence.fitting.calibration import calibrate, fit_detector
 from ringfence.fitting.features import Named, choose_features, keeping_all_numbers, warn_of_labels
 from ringfence.fitting.options import choose_detector, choose_label
@@ -24,11 +25,13 @@ from ringfence.io.read import Batch
 from ringfence.io.sources import list_files, paths_in
 from ringfence.jobs.batches import Job, Place
 from ringfence.jobs.cluster import Client
-from ringfence.jobs.sample import NORMAL, OTHER, UNLABELLED, Sample
+from ringfence.jobs.sample import NORMAL, OTHER, UNLABELLED, Sample, keys_at
 from ringfence.model import Model
 from ringfence.model.attribution import typical_rows
+from ringfence.model.past import Past
 from ringfence.model.summary import Flagged, Period, Summary
-from ringfence.network.meters import WINDOW_COLUMNS
+from ringfence.network.meters import WINDOW_COLUMNS, Meter
+from ringfence.network.traffic import Traffic, plain_flows
 from ringfence.rules import RuleSet
 from ringfence.rules.annotation import annotated
 
@@ -46,6 +49,7 @@ def fit(
     like: Any = None,
     negatives: bool = False,
     where: str | None = None,
+    leave_out: FilePath | Sequence[FilePath] | None = None,
     time: str | None = None,
     ignore: Collection[str] = (),
     keep: Collection[str] = (),
@@ -69,6 +73,7 @@ def fit(
         like: in place of `normal`, where the class to learn is one that other rows should match.
         negatives: also learn from rows with other labels, as examples that must fall outside (SVDD).
         where: learn only from the rows for which this condition in SQL is true.
+        leave_out: files of incidents from triage, whose rows are not learned from.
         time: the column that says when each row happened, if not the one that is found.
         ignore: columns to leave out, besides ids, times, addresses and labels. `keep` overrides those.
         categories: columns whose numbers name things.
@@ -94,7 +99,8 @@ def fit(
     if target is not None and target not in export.TARGETS:
         raise InputError(f"Cannot fit for {target!r}. Choose one of {', '.join(export.TARGETS)}.")
     named = Named(*([names] if isinstance(names, str) else [*names] for names in (ignore, keep, categories)))
-    selection, flows = Selection.of(marked, where), Flows(windows and not target, time)
+    selection = Selection.of(marked, where, paths_in(leave_out))
+    flows = Flows(windows and not target, time)
     limits = {"max_rules": max_rules, "max_conditions": max_conditions}
     rng = np.random.default_rng(random_state)
     # A dirty file is judged itself, and a class is matched: neither is a past that should hold for a future.
@@ -102,7 +108,7 @@ def fit(
 
     text = [*named.ignore, *named.categories, *filter(None, [label])]
     with training_job(data, text, flows, client) as job:
-        sample = _draw(job, selection, chosen.false_alarm_rate, random_state)
+        sample, traffic = _draw(job, selection, flows, chosen.false_alarm_rate, random_state)
         named = named.as_in(sample.rows.columns)
         if marked is None and not chosen.contamination:
             warn_of_labels(sample.rows, [*named.ignore, *named.wanted])
@@ -134,6 +140,7 @@ def fit(
         label=marked,
         like=like is not None,
         where=where,
+        incidents_left_out=len(selection.incidents),
         period=_period(timeline, trial, outcome) if timeline else None,
         left_out=baseline.left_out,
         why_no_counts=flows.why_no_counts,
@@ -154,19 +161,33 @@ def fit(
     )
     enforcement = export.assess(outcome.tried, baseline.rows.filter(trial.held), others if others.height else None)
     typical = typical_rows(baseline.schema, matrix, rules.first_rule(baseline.rows))
-    return Model(rules, summary, flows.meter, enforcement, chosen, typical)
+    past = _past(baseline, summary, flows.meter, traffic)
+    return Model(rules, summary, flows.meter, enforcement, chosen, typical, past)
 
 
-def _draw(job: Job, selection: Selection, rate: float, random_state: int | None) -> Sample:
+class _Drawn(NamedTuple):
+    """What the first pass keeps. Flows with sources also have their `traffic`."""
+
+    sample: Sample
+    traffic: Traffic | None
+
+    def merge(self, later: _Drawn) -> _Drawn:
+        traffic = self.traffic and later.traffic and self.traffic.merge(later.traffic)
+        return _Drawn(self.sample.merge(later.sample), traffic)
+
+
+def _draw(job: Job, selection: Selection, flows: Flows, rate: float, random_state: int | None) -> _Drawn:
     size = int(np.clip(_ROWS_BEYOND_THRESHOLD / max(rate, 1e-9), *SAMPLE_ROWS))
     seed = np.random.SeedSequence(random_state)
 
-    def sampled(batch: Batch, place: Place) -> Sample:
-        # A row's key depends on its place alone, whoever reads it.
-        random = np.random.Generator(np.random.PCG64(seed).advance(place.row))
-        return Sample.of(batch.rows, selection.label, size, random, selection.chosen(batch.rows))
+    def sampled(batch: Batch, place: Place) -> _Drawn:
+        sample = Sample.of(batch.rows, selection.label, size, keys_at(seed, place), selection.chosen(batch.rows))
+        if not (flows.meter and "source" in flows.meter.columns):
+            return _Drawn(sample, None)
+        return _Drawn(sample, Traffic.of(plain_flows(selection.normal(batch.rows), flows.meter)))
 
-    sample = job.merged(sampled)
+    drawn = job.merged(sampled)
+    sample = drawn.sample
     if selection.where and not sample.totals.any():
         raise InputError(f"None of the {sample.rows_seen:,} rows meets the condition {selection.where.text!r}.")
     if selection.label:
@@ -175,7 +196,16 @@ def _draw(job: Job, selection: Selection, rate: float, random_state: int | None)
         raise InputError(
             f"Too few rows to learn from: {count}. Give at least {FEWEST_ROWS}, and hundreds for useful rules."
         )
-    return sample
+    return drawn
+
+
+def _past(baseline: Baseline, summary: Summary, meter: Meter | None, traffic: Traffic | None) -> Past:
+    """It keeps no column but the features and the addresses."""
+    ends = [meter.columns.get(end) for end in ("source", "destination")] if meter else []
+    rows = baseline.rows.select(name for name in baseline.rows.columns if name in (*baseline.schema.names, *ends))
+    seconds = baseline.timeline.times if baseline.timeline and baseline.timeline.column else None
+    total = round(summary.normal_rows * rows.height / summary.sampled_rows)  # Bursts are gone from the rows.
+    return Past.of(total, rows, seconds, traffic)
 
 
 def _period(timeline: Timeline, trial: Trial, outcome: Outcome) -> Period:

@@ -1,24 +1,20 @@
 """Training rows from a table or from files, as batches that can be gone through more than once."""
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
 
-from ringfence._support.arguments import argument
-from ringfence._support.files import atomic_write
 from ringfence.data.frames import as_frame
 from ringfence.data.names import find_column
-from ringfence.errors import InputError
 from ringfence.io.read import Batch, Reader, read_batches
-from ringfence.io.sources import paths_in
 from ringfence.jobs.batches import Batches, Job, counted
 from ringfence.jobs.cluster import Client
 from ringfence.jobs.cluster.partitions import Partitions
+from ringfence.jobs.cluster.tasks import files_for
+from ringfence.jobs.replay import Replay
 from ringfence.network.discovery import meter_of
 from ringfence.network.meters import Meter
 from ringfence.network.windows import SourceWindows, countable, obstacle_to_counts
@@ -48,31 +44,15 @@ class Flows:
 @contextmanager
 def training_job(data: Any, text: Collection[str], flows: Flows, client: Client | None) -> Iterator[Job]:
     """Yield the batches of `data`, with the per-source counts that `flows` decides on."""
-    if client is None:
-        with _replayable(data, text) as read:
-            yield Batches(lambda: _with_counts(read(), flows))
-    elif paths := paths_in(data):
+    paths = files_for(data, client)
+    if client is not None:
         yield Partitions(client, paths, Reader(text=text), flows.new_counter)
+    elif paths:
+        with closing(Replay(lambda: read_batches(paths, text=text), paths)) as replay:
+            yield Batches(lambda: _with_counts((batch.rows for batch in replay()), flows))
     else:
-        raise InputError(f"A cluster reads files. Give their paths, or leave out {argument('client')}.")
-
-
-@contextmanager
-def _replayable(data: Any, text: Collection[str]) -> Iterator[Callable[[], Iterator[pl.DataFrame]]]:
-    """Yield a function that gives the batches of `data` afresh. A pipe can be read once, so it is kept on disk."""
-    if not (paths := paths_in(data)):
         table = as_frame(data)
-        yield lambda: iter([table])
-    elif not any(str(path) == "-" or Path(path).is_fifo() for path in paths):
-        yield lambda: (batch.rows for batch in read_batches(paths, text=text))
-    else:
-        with TemporaryDirectory(prefix="ringfence-") as folder:
-            parts: list[Path] = []
-            for batch in read_batches(paths, text=text):
-                parts.append(Path(folder, f"{len(parts)}.arrow"))
-                with atomic_write(parts[-1]) as temporary:
-                    batch.rows.write_ipc(temporary, compression="lz4")
-            yield lambda: (pl.read_ipc(part) for part in parts)
+        yield Batches(lambda: _with_counts(iter([table]), flows))
 
 
 def _with_counts(batches: Iterator[pl.DataFrame], flows: Flows) -> Iterator[Batch]:

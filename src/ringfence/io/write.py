@@ -47,6 +47,12 @@ def writes_text(path: Target) -> bool:
     return _is_standard_output(path) or Path(str(path)).suffix.lower() in _SEPARATORS
 
 
+def require_format(path: Target) -> None:
+    """Refuse, before any work is done, a name that sets no format."""
+    if not _is_standard_output(path):
+        _writer(Path(str(path)))
+
+
 def _is_standard_output(path: Target) -> bool:
     return path is None or str(path) == "-"
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from ringfence.jobs.batches import Place
 from ringfence.labels import Label
 
 NORMAL, OTHER, UNLABELLED = range(3)
@@ -72,6 +73,11 @@ class Sample:
                 kept[members[np.argpartition(self.keys[members], self.size)[self.size :]]] = False
         rows = compact(self.rows[np.flatnonzero(kept)])
         return replace(self, rows=rows, groups=self.groups[kept], keys=self.keys[kept])
+
+
+def keys_at(seed: np.random.SeedSequence, place: Place) -> np.random.Generator:
+    """The source of keys for a batch. A row's key depends on its place alone, whoever reads it."""
+    return np.random.Generator(np.random.PCG64(seed).advance(place.row))
 
 
 def compact(rows: pl.DataFrame) -> pl.DataFrame:

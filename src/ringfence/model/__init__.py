@@ -1,5 +1,6 @@
 """A fitted model: the rules, the detector that they were drawn from, and the record of the fit."""
 
+import logging
 import zipfile
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -19,8 +20,10 @@ from ringfence.data.names import folded, listing
 from ringfence.data.schema import Rows, as_frame
 from ringfence.errors import InputError
 from ringfence.model.attribution import detector_reasons, detector_severities
+from ringfence.model.baseline_file import Absent, read_beside, write_both
 from ringfence.model.checker import Checker
 from ringfence.model.migrations import upgraded
+from ringfence.model.past import Past
 from ringfence.model.summary import Count, Summary
 from ringfence.network.meters import Meter, require_same_meter
 from ringfence.rules import RuleSet
@@ -28,6 +31,9 @@ from ringfence.rules.text import group_label
 
 if TYPE_CHECKING:
     from ringfence.detectors.base import Detector
+    from ringfence.triage import Triage
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +54,8 @@ class Model:
     # In quotes, as `inspect.signature` would otherwise look for a name that only type checkers import.
     _detector: "Detector | storage.State | None" = None  # noqa: UP037
     _typical: np.ndarray | None = None  # a typical row of each rule, as the detector encodes it
+    _past: Past | storage.State | None = None
+    _absent: Absent | None = None  # the baseline, if its file could not be had
 
     @cached_property
     def detector(self) -> Detector | None:
@@ -59,6 +67,23 @@ class Model:
             if self._typical is None or self._typical.shape[1:] != (len(detector.schema_.features),):
                 raise ValueError("the typical rows do not fit")
         return detector
+
+    @cached_property
+    def past(self) -> Past | None:
+        """What triage compares with; None without a baseline."""
+        if not isinstance(self._past, dict):
+            return self._past
+        with storage.refusing_damage("The model's baseline"):
+            return Past.from_state(self._past)
+
+    @property
+    def why_no_baseline(self) -> str:
+        """For a model that has no detector or no past: the cause, and the cure."""
+        if self._absent:
+            return f"The model's baseline {self._absent.why}. Put the right file beside the model, or fit again."
+        if self.has_detector:
+            return "The model is from an earlier Ringfence, which kept no sample of the baseline. Fit again."
+        return f"This model holds only rules. Fit again without {argument('rules_only()')}."
 
     @property
     def has_detector(self) -> bool:
@@ -103,6 +128,15 @@ class Model:
             verdicts.insert_column(1, pl.Series("similarity", (1 - below).round(4)))
         return verdicts
 
+    def triage(self, rows: Any, *, mute: FilePath | None = None, client: Any = None) -> "Triage":  # noqa: UP037
+        """The few incidents in `rows`: a table, or the paths of files, which are streamed.
+
+        Rows that the `mute` file describes are counted and play no part. `client` is a Dask client.
+        """
+        from ringfence.triage import triage
+
+        return triage(self, rows, mute=mute, client=client)
+
     def checker(self) -> Checker:
         """For rows that come one or a few at a time. It keeps the per-source counts between its calls of `check`."""
         return Checker(self)
@@ -123,9 +157,7 @@ class Model:
 
     def _require_detector(self) -> Detector:
         if self.detector is None:
-            raise InputError(
-                f"This model holds only rules. For the detector's verdicts, fit without {argument('rules_only()')}."
-            )
+            raise InputError(f"There is no detector to give verdicts. {self.why_no_baseline}")
         return self.detector
 
     def repair(self, rows: Rows) -> pl.DataFrame:
@@ -179,29 +211,38 @@ class Model:
         return replace(self, rules=rules, enforcement={}, summary=self.summary and replace(self.summary, edited=True))
 
     def rules_only(self) -> Model:
-        """This model without its detector: small, and free of training rows."""
+        """This model without its baseline: no detector, and nothing that is data."""
         summary = self.summary
         if summary:
             summary = replace(summary, set_aside=tuple(replace(group, what=None) for group in summary.set_aside))
-        return replace(self, summary=summary, _detector=None, _typical=None)
+        return replace(self, summary=summary, _detector=None, _typical=None, _past=None, _absent=None)
 
     def export(self, target: str, **options: Any) -> Any:
         """As `RuleSet.export`; a firewall's file also states what it would have cut of the held-out flows."""
         return self.rules.export(target, measured=self.enforcement, **options)
 
     def save(self, path: FilePath) -> None:
-        """Write the model file. An earlier file of that name is replaced only by a complete one."""
-        detector = self._detector
+        """Write the model file, and beside it the baseline. Earlier files are replaced only by complete ones."""
+        summary = self.rules_only().summary
         state = {
             "kind": "table",
             "rules": self.rules.to_json(),
-            "summary": self.summary and self.summary.to_state(),
+            "summary": summary and summary.to_state(),
             "meter": self.meter and self.meter.to_state(),
             "enforcement": self.enforcement,
-            "detector": detector if detector is None or isinstance(detector, dict) else detector.to_state(),
-            "typical": self._typical,
         }
-        storage.write(path, state)
+        write_both(path, state, self._baseline_state() or self._absent)
+
+    def _baseline_state(self) -> storage.State | None:
+        detector, past = self._detector, self._past
+        if detector is None:
+            return None
+        return {
+            "detector": detector if isinstance(detector, dict) else detector.to_state(),
+            "typical": self._typical,
+            "past": past.to_state() if isinstance(past, Past) else past,
+            "set_aside": [group.what for group in self.summary.set_aside] if self.summary else [],
+        }
 
     def _repr_html_(self) -> str:
         from ringfence.report.notebook import model_html
@@ -216,22 +257,44 @@ def load(path: FilePath) -> Any:
     """The `Model` or `WindowDetector` in a model file, or a rules-only `Model` from rules in a .json file."""
     if Path(path).suffix.lower() == ".json" and not zipfile.is_zipfile(path):
         with storage.opened(path) as file:
-            return Model(RuleSet.from_json(file.read(storage.MAX_DOCUMENT_BYTES)))
+            text = file.read(storage.MAX_DOCUMENT_BYTES)
+            if b'"ringfence-incidents"' in text[:100]:
+                raise InputError(
+                    f"This file holds incidents, and no model. To export one, give {argument('incident')}."
+                )
+            return Model(RuleSet.from_json(text))
     state = storage.read(path, upgraded)
     with storage.refusing_damage(path):
         if state["kind"] == "windows":
             from ringfence.series.detector import WindowDetector
 
             return WindowDetector.from_state(state["detector"])
-        has_detector = state["detector"] is not None
-        return Model(
+        if state["kind"] == "baseline":
+            raise InputError("This is a model's baseline. Name the model, whose file lies beside it.")
+        model = Model(
             RuleSet.from_json(state["rules"]),
             None if state["summary"] is None else Summary.from_state(state["summary"]),
             None if state["meter"] is None else Meter.from_state(state["meter"]),
             _enforcement(state["enforcement"]),
-            dict(state["detector"]) if has_detector else None,
-            np.asarray(state["typical"], float) if has_detector else None,
         )
+        baseline = state["baseline"]
+        return _with_baseline(model, read_beside(path, baseline) if isinstance(baseline, str) else baseline)
+
+
+def _with_baseline(model: Model, baseline: storage.State | Absent | None) -> Model:
+    if baseline is None:
+        return model
+    if isinstance(baseline, Absent):
+        log.info(f"The baseline {baseline.why}. The rules work without it; the detector and most of triage do not.")
+        return replace(model, _absent=baseline)
+    summary = model.summary
+    if summary and summary.set_aside:
+        described = zip(summary.set_aside, baseline["set_aside"], strict=True)
+        summary = replace(summary, set_aside=tuple(replace(group, what=what) for group, what in described))
+    typical = np.asarray(baseline["typical"], float)
+    return replace(
+        model, summary=summary, _detector=dict(baseline["detector"]), _typical=typical, _past=baseline["past"]
+    )
 
 
 def _kinds(rules: RuleSet) -> dict[str, str]:

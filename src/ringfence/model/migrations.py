@@ -16,7 +16,10 @@ def upgraded(state: State, version: int) -> State:
 
 
 def _from_version_1(state: State) -> State:
-    """Version 1 knew no periods and set no rows aside. It allowed rare services, and kept the counts' columns apart."""
+    """Version 1 knew no periods and set no rows aside. It allowed rare services, and kept the counts' columns apart.
+
+    It had no baseline file, and held its detector itself.
+    """
     summary = state["summary"]
     if summary is not None:
         services = [service | {"accepted": True, "proposal": None} for service in summary["services"]]
@@ -32,7 +35,8 @@ def _from_version_1(state: State) -> State:
     rules = RuleSet.from_json(state["rules"])
     if state["meter"] is not None:
         rules = rules.counting_from(Meter.from_state(state["meter"]))
-    return state | {"summary": summary, "rules": rules.to_json()}
+    baseline = state["detector"] and {"detector": state["detector"], "typical": state["typical"], "past": None}
+    return state | {"summary": summary, "rules": rules.to_json(), "baseline": baseline}
 
 
 _STEPS = (_from_version_1,)

@@ -122,6 +122,7 @@ class Summary:
     negatives: bool  # whether the detector learned from those
     unlabelled: Flagged | None
     services: tuple[Service, ...]
+    incidents_left_out: Count = 0
     edited: bool = False  # the rules have changed since, so the figures are no longer theirs
 
     @property

@@ -7,10 +7,11 @@ from ringfence._support.files import FilePath
 if TYPE_CHECKING:
     from ringfence.model import Model
     from ringfence.series.detector import Scan
+    from ringfence.triage import Triage
 
 
 def write_report(
-    subject: Model | Scan,
+    subject: Model | Triage | Scan,
     path: FilePath,
     data: Any = None,
     *,
@@ -19,7 +20,7 @@ def write_report(
     kind: str | None = None,
     title: str | None = None,
 ) -> None:
-    """Write the report of a model, or of what `WindowDetector.scan` found.
+    """Write the report of a model, or of what `Model.triage` or `WindowDetector.scan` found.
 
     Args:
         data: rows for the model to check: a frame, an array, or the paths of files, which are streamed.
@@ -36,9 +37,12 @@ def write_report(
     True
     """
     from ringfence.model import Model
-    from ringfence.report.page import write_page
+    from ringfence.report.page import render_page, write_page
+    from ringfence.triage import Triage
 
-    if isinstance(subject, Model):
+    if isinstance(subject, Triage):
+        write_page(render_page("incidents.html", title=title, found=subject.found), path)
+    elif isinstance(subject, Model):
         from ringfence.report.table_page import table_page
 
         write_page(table_page(subject, data, title, label, normal, kind), path)

@@ -7,7 +7,7 @@ import polars as pl
 
 from ringfence._support.parallel import map_blocks
 from ringfence.rules.causes import NO_COLUMN, find_causes
-from ringfence.rules.distance import Breaches, Ruler
+from ringfence.rules.distance import Breaches, Distances, Ruler
 from ringfence.rules.severity import UNMEASURED, SeverityScale
 from ringfence.rules.text import Fault, allowed, group_label, spell, spell_name
 
@@ -61,8 +61,7 @@ class Explainer:
         def in_block(block: slice) -> tuple[np.ndarray, ...]:
             own = matrix[rows[block]]
             distances = self.ruler.measure(own)
-            severities = self._severities.of(own, self.ruler.breaches(distances, distances.nearest))
-            return severities, *find_causes(self.ruler, distances, self.precedence)
+            return self._severities_of(own, distances), *find_causes(self.ruler, distances, self.precedence)
 
         blocks = map_blocks(in_block, len(rows), self.ruler.block) or [in_block(slice(0))]
         severities, lead, second, third, has_more = map(np.concatenate, zip(*blocks, strict=True))
@@ -75,6 +74,18 @@ class Explainer:
             }
         )
         return self._worded(matrix, rows, lead, source).hstack(companions)
+
+    def severities(self, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Of the flagged `rows` of the matrix, at less cost than their whole accounts."""
+
+        def in_block(block: slice) -> np.ndarray:
+            own = matrix[rows[block]]
+            return self._severities_of(own, self.ruler.measure(own))
+
+        return np.concatenate(map_blocks(in_block, len(rows), self.ruler.block) or [np.zeros(0)])
+
+    def _severities_of(self, matrix: np.ndarray, distances: Distances) -> np.ndarray:
+        return self._severities.of(matrix, self.ruler.breaches(distances, distances.nearest))
 
     def breaches(self, matrix: np.ndarray, rows: np.ndarray) -> Breaches:
         """All that the flagged `rows` of the matrix break, in the envelope and in their nearest rules."""

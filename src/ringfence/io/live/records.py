@@ -27,6 +27,7 @@ class Records:
     def __init__(self, name: str, schema: Schema, meter: Meter | None = None) -> None:
         self.name, self.schema, self.meter = name, schema, meter
         self.bad = 0
+        self.is_quiet = False  # for lines whose faults were reported before a restart
         self._parser = self._new_parser()
         self._previous: Parser | None = None  # that of the file before, for a file that has no header of its own
         self._partial = b""
@@ -100,5 +101,7 @@ class Records:
                 yield batch
 
     def _skip(self, line: int, cause: str) -> None:
+        if self.is_quiet:
+            return
         self.bad += 1
         log.warning(f"{self.name}, line {line}, was skipped: {cause[0].lower()}{cause[1:]}")

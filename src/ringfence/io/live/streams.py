@@ -1,18 +1,14 @@
-"""Input that keeps coming: a pipe, or a log that grows and is rotated."""
+"""Input that keeps coming, read on a thread and gathered into batches."""
 
-import os
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
 
 NEW_FILE = b""  # among chunks: a file has ended, and what follows is the start of another
 
-_CHUNK = 1 << 20
-_POLL = 0.01  # seconds between looks at a log that has nothing new
+CHUNK = 1 << 20
 _TICK = 0.1
 
 
@@ -72,39 +68,7 @@ def read_pipe(pipe: int | Path) -> Iterator[bytes]:
         with suppress(ImportError, OSError):  # a larger buffer keeps the writer busy, where the system has one
             from fcntl import F_SETPIPE_SZ, fcntl
 
-            fcntl(file, F_SETPIPE_SZ, _CHUNK)
-        while chunk := file.read(_CHUNK):
+            fcntl(file, F_SETPIPE_SZ, CHUNK)
+        while chunk := file.read(CHUNK):
             yield chunk
     yield NEW_FILE
-
-
-def follow(path: Path, stopped: Callable[[], bool]) -> Iterator[bytes]:
-    """A file from its start and as it grows; then the same again whenever it is replaced or truncated."""
-    while not stopped():
-        with path.open("rb", buffering=0) as file:
-            tail = b""
-            while not stopped():
-                replaced = _is_replaced(path, file)  # asked before reading, so that the old file's end is not missed
-                # A log that was truncated may already have grown past our place, so its length alone does not tell.
-                file.seek(-len(tail), os.SEEK_CUR)
-                if file.read(len(tail)) != tail:
-                    break
-                if chunk := file.read(_CHUNK):
-                    tail = (tail + chunk[-1024:])[-1024:]
-                    yield chunk
-                elif replaced:
-                    break
-                else:
-                    time.sleep(_POLL)
-            else:
-                return
-        yield NEW_FILE
-
-
-def _is_replaced(path: Path, file: BinaryIO) -> bool:
-    """A new file counts once it is written to. Until then, the writer may not have let go of the old one."""
-    try:
-        current = path.stat()
-    except FileNotFoundError:
-        return False
-    return current.st_size > 0 and not os.path.samestat(current, os.fstat(file.fileno()))

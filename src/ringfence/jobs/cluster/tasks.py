@@ -14,10 +14,18 @@ from typing import Any
 from ringfence._support.arguments import argument, with_spelling
 from ringfence._support.progress import task
 from ringfence.errors import InputError
-from ringfence.io.sources import STANDARD_INPUT, Sources, list_files
+from ringfence.io.sources import STANDARD_INPUT, Sources, list_files, paths_in
 from ringfence.jobs.cluster import Client
 
 _MOST_NOTES = 1000
+
+
+def files_for(data: Any, client: Client | None) -> list[Any]:
+    """The paths in `data`; none if it is a table, which a cluster cannot take."""
+    paths = paths_in(data)
+    if client is not None and not paths:
+        raise InputError(f"A cluster reads files. Give their paths, or leave out {argument('client')}.")
+    return paths
 
 
 def shared_files(sources: Sources) -> list[Path]:

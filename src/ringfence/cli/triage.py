@@ -1,0 +1,105 @@
+"""`ringfence triage`."""
+
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ringfence._support.files import require_safe_output
+from ringfence._support.printing import print_data
+from ringfence.cli.options import ClusterAddress, DataPaths, ModelPath
+from ringfence.cli.report import ReportPath, show_report
+from ringfence.cli.terminal import inline, note, say
+from ringfence.cli.wording import clipped, count, line_width, shell_word
+from ringfence.errors import InputError
+
+if TYPE_CHECKING:
+    from ringfence.triage import Triage
+
+MutePath = Annotated[
+    Path | None, typer.Option("--mute", metavar="FILE", help="Exceptions: rows that raise no alert, and are counted.")
+]
+
+_INCIDENTS_SHOWN = 25
+
+
+def triage(
+    model: ModelPath,
+    data: DataPaths,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the incidents as JSON; - prints it.")
+    ] = None,
+    rows: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the incidents' rows: .csv, .tsv, .parquet or .jsonl.")
+    ] = None,
+    mute: MutePath = None,
+    report: ReportPath = None,
+    fail_on_incident: Annotated[bool, typer.Option("--fail-on-incident", help="Exit 1 if there is any.")] = False,
+    cluster: ClusterAddress = None,
+) -> None:
+    """List the few incidents in new rows: surges, sources, pairs and severe rows.
+
+    Each says who, what, when and how much against what is usual, and has a condition in SQL that selects its rows.
+
+    \b
+    Examples:
+      ringfence triage web.fence today/ -o incidents.json
+      ringfence triage web.fence today.csv --rows rows.csv --mute mute.toml --fail-on-incident
+    """
+    from ringfence.io.write import require_format, writes_text
+    from ringfence.jobs.cluster import connect
+    from ringfence.model import load_model
+    from ringfence.model.baseline_file import baseline_path
+    from ringfence.triage import triage
+
+    outputs = [path for path in (output, rows, report) if path]
+    for path in outputs:
+        require_safe_output(path, [model, baseline_path(model), *data, *filter(None, [mute])])
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise InputError("-o, --rows and --report must each have a file of their own.")
+    require_format(rows)
+
+    loaded = load_model(model)
+    with connect(cluster) as client:
+        found = triage(loaded, data, mute=mute, client=client, verbatim=rows is not None and writes_text(rows))
+        if rows:
+            found.write_rows(rows)
+    if str(output) == "-":
+        print_data(found.found.to_json().decode())
+    elif output:
+        found.save(output)
+
+    is_piped = "-" in map(str, outputs)
+    show_incidents(found, err=is_piped)
+    if written := [inline(path) for path in (output, rows) if path and str(path) != "-"]:
+        note(f"Wrote {' and '.join(written)}.", "dim")
+    if report:
+        show_report(found, report, title=", ".join(path.name for path in data[:3]))
+    if found.found.incidents and not is_piped:
+        export = f"ringfence export {shell_word(output)} --incident 1 --to sql"
+        note(f"Next: {export}" if output else "To export an incident, add -o incidents.json", "dim")
+    if fail_on_incident and found.found.incidents:
+        raise typer.Exit(1)
+
+
+def show_incidents(found: Triage, *, err: bool = False) -> None:
+    """The incidents, each with its condition, and what was only counted."""
+    incidents = found.found.incidents
+    say(f"{count(len(incidents), 'incident')} in {count(found.rows, 'row')}.", "bold", err=err)
+    indent = " " * 13
+    for incident in incidents[:_INCIDENTS_SHOWN]:
+        label = f"{incident.incident:3}  {incident.kind:8}"
+        lines = textwrap.wrap(inline(incident.summary), line_width() - len(indent), break_on_hyphens=False)
+        say("\n" + label + f"\n{indent}".join(lines), err=err)
+        say(indent + clipped(inline(incident.where), 2 * line_width()), "dim", err=err)
+
+    rest = []
+    if len(incidents) > _INCIDENTS_SHOWN:
+        rest.append(f"{count(len(incidents) - _INCIDENTS_SHOWN, 'lesser incident')} (see -o)")
+    if found.other_alerts:
+        rest.append(f"{count(found.other_alerts, 'scattered alert')} (see `ringfence check`)")
+    if found.muted:
+        rest.append(count(found.muted, "muted row"))
+    if rest:
+        say(f"\nNot listed: {', '.join(rest)}.", err=err)

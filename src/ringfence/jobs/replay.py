@@ -1,0 +1,57 @@
+"""Input that is gone through more than once."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from ringfence._support.files import FilePath, atomic_write
+from ringfence.io.read import Batch
+
+
+class Replay:
+    """Gives the batches that `read` gives for `paths`, as often as it is called.
+
+    They are remembered if they take at most `memory` bytes. Otherwise files are read again, and a pipe, which can be
+    read only once, is kept in a temporary folder until this object goes.
+    """
+
+    def __init__(self, read: Callable[[], Iterator[Batch]], paths: Iterable[FilePath], memory: int = 0) -> None:
+        self._read, self._memory = read, memory
+        self._is_pipe = any(str(path) == "-" or Path(path).is_fifo() for path in paths)
+        self._remembered: list[Batch] | None = None
+        self._folder: TemporaryDirectory[str] | None = None
+        self._spooled = 0
+
+    def __call__(self) -> Iterator[Batch]:
+        if self._is_pipe:
+            return self._from_disk()
+        return self._remembering() if self._remembered is None else iter(self._remembered)
+
+    def close(self) -> None:
+        if self._folder:
+            self._folder.cleanup()
+
+    def _remembering(self) -> Iterator[Batch]:
+        batches, size = [], 0
+        for batch in self._read():
+            size += int(batch.rows.estimated_size())
+            batches.append(batch)
+            if size > self._memory:
+                batches.clear()
+            yield batch
+        if size <= self._memory:
+            self._remembered = batches
+        self._memory = 0  # It has been tried.
+
+    def _from_disk(self) -> Iterator[Batch]:
+        if self._folder is None:
+            self._folder = TemporaryDirectory(prefix="ringfence-")
+            for batch in self._read():
+                for form, rows in zip(Batch._fields, batch, strict=True):
+                    with atomic_write(Path(self._folder.name, f"{self._spooled}.{form}")) as temporary:
+                        rows.write_ipc(temporary, compression="lz4")
+                self._spooled += 1
+        for number in range(self._spooled):
+            yield Batch(*(pl.read_ipc(Path(self._folder.name, f"{number}.{form}")) for form in Batch._fields))

@@ -1,0 +1,67 @@
+"""All the searches, on the survey of one input."""
+
+import logging
+from dataclasses import replace
+
+import polars as pl
+
+from ringfence.jobs.batches import Job
+from ringfence.model.past import Past
+from ringfence.network.traffic import plain_flows
+from ringfence.rules.signature import Term
+from ringfence.triage.beacons import find_beacons
+from ringfence.triage.candidate import Candidate
+from ringfence.triage.comparison import Comparison
+from ringfence.triage.pairs import find_pairs
+from ringfence.triage.severe import find_rows
+from ringfence.triage.sources import find_sources
+from ringfence.triage.surges import find_surges
+from ringfence.triage.survey import Reading, Survey
+
+log = logging.getLogger(__name__)
+
+_USUAL_RATE = 0.01  # of alerts, for a model that does not say
+
+
+def find_candidates(reading: Reading, survey: Survey, job: Job) -> list[Candidate]:
+    if not survey.heard:
+        return []
+    found: list[Candidate] = []
+    if past := reading.model.past:
+        sample = survey.sample.rows
+        found += _of_hosts(reading, survey, past, job)
+        found += find_surges(reading.model.rules.schema, past, sample, survey.heard, _span(reading.seconds(sample)))
+    found += find_rows(reading, survey, found)
+    return [_fit_for_sql(candidate, survey) for candidate in found]
+
+
+def _of_hosts(reading: Reading, survey: Survey, past: Past, job: Job) -> list[Candidate]:
+    model, meter = reading.model, reading.meter
+    if not (past.hosts and meter):
+        return []
+    if survey.traffic is None:
+        log.warning(f"The rows have no column {meter.columns['source']!r}, so no source or pair was looked at.")
+        return []
+    comparison = Comparison(survey.traffic, past.hosts, meter, survey.sample.rows, survey.heard / past.rows)
+    flagged = past.sample.filter(model.rules.is_anomaly(past.sample))
+    past_alerts = plain_flows(flagged, meter).group_by("source").agg(alerts=pl.len() * past.weight)
+    rate = model.summary.expected_rate if model.summary else _USUAL_RATE
+    return [
+        *find_beacons(comparison, reading, job),
+        *find_pairs(comparison),
+        *find_sources(comparison, past_alerts, rate),
+    ]
+
+
+def _span(seconds: pl.Series) -> float:
+    return seconds.to_frame("time").select(pl.col("time").max() - pl.col("time").min()).item() or 0.0
+
+
+def _fit_for_sql(candidate: Candidate, survey: Survey) -> Candidate:
+    def marked(term: Term) -> Term:
+        if term.column in survey.booleans and term.kind != "category":
+            return replace(term, holds="booleans")
+        return replace(term, holds="nan") if term.column in survey.with_nan else term
+
+    terms = tuple(map(marked, candidate.signature.terms))
+    return replace(candidate, signature=replace(candidate.signature, terms=terms))

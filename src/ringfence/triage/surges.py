@@ -1,0 +1,102 @@
+"""Surges: crowds of rows that the baseline does not explain, though each row alone may look normal."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from ringfence.data.schema import Schema
+from ringfence.model.past import Past
+from ringfence.network.meters import WINDOW_COLUMNS
+from ringfence.network.traffic import HOUR
+from ringfence.rules.signature import Signature, Term
+from ringfence.triage.bins import binned
+from ringfence.triage.boxes import Box, Search
+from ringfence.triage.candidate import Candidate, knowing_values
+from ringfence.triage.clumping import clumping
+
+MOST_SURGES = 8
+TIMES_EXPECTED = 10  # A surge has at least so many rows for each one that is expected.
+_MOST_REJECTED = 4
+_MARGIN = 3.0  # of evidence beyond luck. By Chernoff's bound, chance then gives a surge once in twenty inputs at most.
+_SHIFT = 0.15  # of a number. Rows that moved by no more than this are shifted, and not new.
+_TIMES_WHEN_WIDENED = 1.5  # The mix of normal rows changes by less than this from day to day.
+_FEWEST_STRETCHES = 3
+
+
+def find_surges(schema: Schema, past: Past, sample: pl.DataFrame, rows: int, seconds: float) -> list[Candidate]:
+    """The surges in a uniform `sample` of so many `rows`, which span so many `seconds`, or 0 if that is not known."""
+    # The per-source counts all grow on a busy day, and no plain log has them.
+    features = [feature for feature in schema.features if feature.name not in WINDOW_COLUMNS]
+    if not features or sample.is_empty():
+        return []
+    schema = knowing_values(features, past.sample, sample)
+    finder = _Finder(schema, past, schema.encode(sample), rows / sample.height, seconds)
+    return list(finder.surges())
+
+
+class _Finder:
+    """Takes the best box, judges it, removes its rows, and repeats. Each new row stands for `weight` rows."""
+
+    def __init__(self, schema: Schema, past: Past, new: np.ndarray, weight: float, seconds: float) -> None:
+        self.past, self.weight, self.seconds = past, weight, seconds
+        self.split = past.sample.height
+        self.columns = binned(schema.features, schema.encode(past.sample), new)
+        self.search = Search(self.columns, self.split)
+        self.clumping = 1.0 if past.seconds is None else clumping(self.columns, past.seconds)
+
+    def surges(self) -> Iterator[Candidate]:
+        search, found, rejected = self.search, 0, 0
+        while found < MOST_SURGES and rejected < _MOST_REJECTED and min(search.sizes):
+            box = search.best_box()
+            evidence = search.evidence(box.new, box.past) / self.clumping
+            if evidence < search.luck(box.tests) + _MARGIN or search.gain(box.new, box.past) <= 0:
+                return
+            if surge := self._judged(box):
+                found += 1
+                yield surge
+            else:
+                rejected += 1
+            search.remove(box)
+
+    def _judged(self, box: Box) -> Candidate | None:
+        inside = self.search.inside(box.tests)
+        terms = [self.columns[test.column].term(test.allowed, inside) for test in box.tests]
+        # The rows outside the box say how much busier or longer the input is than the baseline.
+        all_new, all_past = self.search.sizes
+        scale = (all_new - box.new) / max(all_past - box.past, 1)
+        expected = max(box.past * scale, self._in_a_busy_stretch(inside[: self.split]) / self.weight)
+        if box.new < TIMES_EXPECTED * expected or self._is_shift(box, terms, scale):
+            return None
+
+        signature = Signature(tuple(sorted(terms, key=lambda term: not term.values)))
+        selected = signature.selects(self.past.sample)
+        # A crowd with no like in the sample is taken to have half a row there.
+        times = box.new / max(expected, scale / 2, 1 / self.weight)
+        expected = max(selected.sum() * scale * self.weight, self._in_a_busy_stretch(selected))
+        return Candidate("surge", signature, "", "", times, expected, round(selected.sum() * self.past.weight))
+
+    def _is_shift(self, box: Box, terms: list[Term], scale: float) -> bool:
+        """Whether the box's rows came from just outside it: then a wider box holds no more rows than is expected."""
+        wider = self.search.remaining.copy()
+        for test, term in zip(box.tests, terms, strict=True):
+            column = self.columns[test.column]
+            passes = test.allowed[column.bins]
+            if span := term.condition.span:
+                low, high = span
+                passes |= (low - _SHIFT * abs(low) <= column.values) & (column.values <= high + _SHIFT * abs(high))
+            wider &= passes
+        return bool(wider[self.split :].sum() < _TIMES_WHEN_WIDENED * scale * wider[: self.split].sum())
+
+    def _in_a_busy_stretch(self, selected: np.ndarray) -> float:
+        """How many such rows the baseline has had, more than once, in as long a time as the input covers.
+
+        An hour with the nightly backup is unlike the baseline as a whole. The busiest stretch may hold a fault.
+        """
+        if self.past.seconds is None or not self.seconds:
+            return 0.0
+        stretches = self.past.seconds // max(self.seconds, HOUR)
+        if len(np.unique(stretches)) < _FEWEST_STRETCHES:
+            return 0.0
+        counts = np.sort(np.unique(stretches[selected], return_counts=True)[1])
+        return float(counts[-2] * self.past.weight) if len(counts) > 1 else 0.0
