@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 
 from ringfence.checking.watching import Watch
 from ringfence.errors import InputError
+from ringfence.io.live.logfile import follow
 from ringfence.io.live.records import MAX_LINE, Records
-from ringfence.io.live.streams import NEW_FILE, follow, gathered
+from ringfence.io.live.streams import NEW_FILE, gathered
 from ringfence.model import Model
 from ringfence.network.meters import recognise
 from ringfence.rules import RuleSet
@@ -252,3 +253,23 @@ def test_an_interface_that_goes_away_is_an_error(start, namespace):
     subprocess.run([*namespace, "ip", "link", "delete", "near"], check=True)
     assert process.wait(120) == 2
     assert b"near has gone away" in process.stderr.read()
+
+
+def test_lines_that_reach_a_rotated_log_late_are_not_lost(tmp_path):
+    log, old = tmp_path / "conn.log", tmp_path / "conn.log.1"
+    log.write_bytes(b"first\n")
+    chunks = follow(log, lambda: False)
+    assert next(chunks) == b"first\n"
+    log.rename(old)
+    log.write_bytes(b"new\n")
+    assert [next(chunks), next(chunks)] == [NEW_FILE, b"new\n"]
+    with old.open("ab") as file:
+        file.write(b"late\nhalf a li")
+    assert next(chunks) == b"late\n"
+
+
+def test_a_log_that_is_not_there_yet_is_waited_for(tmp_path, caplog):
+    watch = Watch(MODEL, str(tmp_path / "conn.log"), lambda: watch.rows == 1)
+    assert "Waiting for it" in caplog.text
+    threading.Timer(0.2, (tmp_path / "conn.log").write_bytes, [HEADER + as_csv(5000)]).start()
+    assert [alerts["orig_bytes"].item() for alerts in watch] == [5000]

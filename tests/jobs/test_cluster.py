@@ -184,3 +184,11 @@ def test_a_worker_killed_midway_loses_and_repeats_no_row(client, logs, model, tm
     assert int(killed.read_text()) in workers
     assert tally.rows == 6080
     assert_frame_equal(pl.read_parquet(tmp_path / "there.parquet"), pl.read_parquet(tmp_path / "here.parquet"))
+
+
+def test_triage(client, logs):
+    model = rf.fit(timed_flows(3000, 0, 1))
+    here, there = model.triage(logs), model.triage(logs, client=client)
+    assert here.found.incidents
+    assert here.found == there.found
+    assert (here.membership == there.membership).all()

@@ -4,7 +4,7 @@ import logging
 import re
 
 from ringfence._support.arguments import argument
-from ringfence.network.meters import WINDOW_COLUMNS
+from ringfence.network.windows import ADDED_COLUMNS
 from ringfence.rules import RuleSet
 
 log = logging.getLogger(__name__)
@@ -14,7 +14,7 @@ _LONGEST_COMMENT = 120  # nftables takes 128 characters
 
 def prerequisites(rules: RuleSet) -> list[str]:
     """A sentence, also logged, on any columns that the rules need and that no flow log has."""
-    if not (needed := [name for name in WINDOW_COLUMNS if name in rules.schema.names]):
+    if not (needed := [name for name in ADDED_COLUMNS if name in rules.schema.names]):
         return []
     sentence = (
         f"The rows must have the per-source window columns {', '.join(needed)}. `ringfence check` writes them; for a "

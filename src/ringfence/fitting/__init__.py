@@ -30,8 +30,9 @@ from ringfence.model import Model
 from ringfence.model.attribution import typical_rows
 from ringfence.model.past import Past
 from ringfence.model.summary import Flagged, Period, Summary
-from ringfence.network.meters import WINDOW_COLUMNS, Meter
+from ringfence.network.meters import Meter
 from ringfence.network.traffic import Traffic, plain_flows
+from ringfence.network.windows import ADDED_COLUMNS
 from ringfence.rules import RuleSet
 from ringfence.rules.annotation import annotated
 
@@ -121,7 +122,7 @@ def fit(
         timeline = find_timeline(rows, time, flows.meter, files) if is_baseline and (time or not is_array) else None
         # A packet filter tells from the set of columns how they were measured, so it needs them all.
         is_guarded = is_baseline and target not in export.FILTERS
-        spared = [*named.wanted, *features.ports, *WINDOW_COLUMNS] if is_guarded else features.names
+        spared = [*named.wanted, *features.ports, *ADDED_COLUMNS] if is_guarded else features.names
         doubt = chosen.false_alarm_rate if set_aside and is_baseline and chosen.follows_its_rate else 0.0
         baseline = make_baseline(rows, features, spared, timeline, flows.meter, doubt, rng)
 

@@ -10,6 +10,7 @@ import polars as pl
 
 from ringfence.data.schema import Feature, Schema
 from ringfence.fitting.timeline import STRETCHES, Timeline
+from ringfence.network.domain_names import DOMAIN_NAMES
 from ringfence.network.meters import WINDOW_COLUMNS
 from ringfence.network.windows import WIDTH
 
@@ -38,7 +39,7 @@ def find_bursts(rows: pl.DataFrame, schema: Schema, source: str, timeline: Timel
             for feature, values in zip(schema.features, schema.encode(rows).T, strict=True)
         ]
     )
-    is_count = np.array([name in WINDOW_COLUMNS for name in schema.names])
+    is_count = np.array([name in (*WINDOW_COLUMNS, DOMAIN_NAMES) for name in schema.names])
     places = places.with_row_index("row").drop_nulls("source")
     odd = places.filter(np.asarray(stands_out.any(axis=1))[places["row"]])
     by_source = places.filter(pl.col("source").is_in(odd["source"].implode())).partition_by("source", as_dict=True)

@@ -15,7 +15,9 @@ from ringfence.data.schema import Schema
 from ringfence.data.spelling import unify_spellings
 from ringfence.errors import InputError
 from ringfence.labels import Label
-from ringfence.network.meters import WINDOW_COLUMNS, Meter
+from ringfence.network.domain_names import replaced_columns
+from ringfence.network.meters import Meter
+from ringfence.network.windows import ADDED_COLUMNS
 
 logger = logging.getLogger(__name__)
 
@@ -76,14 +78,15 @@ def choose_features(
     """The features of a `table` that is in its file's order and has the rows of every label."""
     # To a firewall or a person, a port is a port however it is spread.
     ports = [meter.columns["port"]] if meter and "port" in meter.columns else []
-    counts = [name for name in WINDOW_COLUMNS if name in table.columns]
+    counts = [name for name in ADDED_COLUMNS if name in table.columns]
     spared = [name for name in ports + counts if name not in named.ignore and table[name].count()]
     choice = choose_columns(
         table, ignore=named.ignore, keep=named.wanted + spared, label=label.column if label else None
     )
     names, left_out = choice.features, choice.left_out
     if meter:
-        left_out |= {name: reason for name, reason in _of_the_meter(meter, names).items() if name not in named.wanted}
+        unwanted = _of_the_meter(meter, names) | replaced_columns(names + counts)
+        left_out |= {name: reason for name, reason in unwanted.items() if name not in named.wanted}
     if target in export.FILTERS:
         visible = [name for name in export.visible_columns(target, table.columns) if name not in named.ignore]
         left_out |= {name: f"not seen by {target}" for name in names if name not in left_out}

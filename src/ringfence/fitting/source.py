@@ -16,6 +16,7 @@ from ringfence.jobs.cluster.partitions import Partitions
 from ringfence.jobs.cluster.tasks import files_for
 from ringfence.jobs.replay import Replay
 from ringfence.network.discovery import meter_of
+from ringfence.network.domain_names import DOMAIN_NAMES, name_columns
 from ringfence.network.meters import Meter
 from ringfence.network.windows import SourceWindows, countable, obstacle_to_counts
 
@@ -38,6 +39,7 @@ class Flows:
             if self.meter and self.wants_counts:
                 self.why_no_counts = obstacle_to_counts(first, self.meter)
                 self._counts = () if self.why_no_counts else countable(self.meter)
+                self._counts += tuple(name for name in name_columns(first) if self._counts or name != DOMAIN_NAMES)
         return SourceWindows(self._counts, self.meter.columns if self.meter else None)
 
 

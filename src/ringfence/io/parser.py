@@ -15,7 +15,8 @@ from ringfence.io.cells import ColumnTyper, trimmed
 from ringfence.io.delimited import Delimited
 from ringfence.io.logs import JsonLines, Zeek
 from ringfence.io.sources import naming
-from ringfence.network.meters import WINDOW_COLUMNS, Meter, recognise, require_same_meter
+from ringfence.network.meters import Meter, recognise, require_same_meter
+from ringfence.network.windows import ADDED_COLUMNS
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ class Parser:
         meter: Meter | None = None,
     ) -> None:
         if schema:  # counts over recent flows are added after reading
-            schema = Schema(tuple(feature for feature in schema.features if feature.name not in WINDOW_COLUMNS))
+            schema = Schema(tuple(feature for feature in schema.features if feature.name not in ADDED_COLUMNS))
         self.name, self.schema, self.verbatim, self.strict = name, schema, verbatim, strict
         self.meter = meter or (recognise(schema.names) if schema else None)
         self.notes: Counter[str] = Counter()

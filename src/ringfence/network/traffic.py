@@ -1,5 +1,6 @@
 """Who talked to whom, hour by hour, in bounded memory. The counts of separate batches merge."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,6 +16,8 @@ MOST_ENTRIES = 500_000
 MOST_DESTINATIONS = 500_000
 
 _ONE_DAY = 1.5 * DAY  # A shorter input is not cut at midnight, which would halve its daily figures.
+# For meters that are not known. Of `bytes_in` and `bytes_out`, either may be the source's.
+_NAMED_AS_SENT = re.compile(r"(?i)(src|source|orig|client|fwd|sent|upload|request)[ ._]?bytes|bytes[ ._]?(sent|up)")
 _SUMS = ("flows", "moments", "sent", "answered", "flagged")
 
 
@@ -24,8 +27,13 @@ def plain_flows(rows: pl.DataFrame, meter: Meter) -> pl.DataFrame:
     What the meter or the rows lack is missing.
     """
 
+    named: dict[Quantity, str] = {
+        "orig_bytes": next(filter(_NAMED_AS_SENT.fullmatch, rows.columns), ""),
+        **meter.columns,
+    }
+
     def column(*quantities: Quantity) -> pl.Series:
-        names = [name for quantity in quantities if (name := meter.columns.get(quantity, "")) in rows.columns]
+        names = [name for quantity in quantities if (name := named.get(quantity, "")) in rows.columns]
         return rows[names[0]] if names else pl.repeat(None, rows.height, dtype=pl.Float64, eager=True)
 
     return pl.DataFrame(

@@ -20,6 +20,7 @@ from ringfence.data.schema import Schema
 from ringfence.data.times import to_seconds
 from ringfence.errors import InputError
 from ringfence.network.discovery import has_seconds, meter_of
+from ringfence.network.domain_names import DOMAIN_NAMES, NAME_COLUMNS, hosts_and_domains, measured, raw_columns
 from ringfence.network.meters import UNKNOWN, WINDOW_COLUMNS, Meter, Quantity, recognise, require_same_meter
 from ringfence.network.sliding_counts import EVERY_STEP, MAX_COUNT, SlidingCounts
 
@@ -39,7 +40,9 @@ _NEEDS: dict[str, set[Quantity]] = {
     PORTS: {"time", "source", "destination", "port"},
     REPEATS: {"time", "source", "destination", "port"},
     UNANSWERED: {"time", "source", "reply_packets"},
+    DOMAIN_NAMES: {"time", "source"},
 }
+ADDED_COLUMNS = (*WINDOW_COLUMNS, *NAME_COLUMNS)  # No file has these; they are made from its rows.
 
 
 class SourceWindows:
@@ -56,7 +59,9 @@ class SourceWindows:
     """
 
     def __init__(self, features: Collection[str], columns: Mapping[Quantity, str] | None = None) -> None:
-        self.names = tuple(name for name in WINDOW_COLUMNS if name in features)
+        self.names = tuple(name for name in _NEEDS if name in features)
+        self._measures = tuple(name for name in NAME_COLUMNS if name in features)
+        self._has_read = False
         self.columns = dict(columns or {})
         self._tables: dict = {}
         self._meter: Meter | None = None
@@ -65,6 +70,9 @@ class SourceWindows:
 
     def add(self, rows: pl.DataFrame) -> pl.DataFrame:
         """`rows` with the window columns at the end. They are missing in a row that has no source or no time."""
+        if measures := [name for name in self._measures if name not in rows.columns]:
+            rows = rows.hstack(measured(rows, measures, may_lack=self._has_read))
+            self._has_read = True
         names = [name for name in self.names if name not in rows.columns]
         if not names:
             return rows
@@ -82,7 +90,9 @@ class SourceWindows:
             return pl.select(pl.repeat(None, rows.height, dtype=pl.Int32).alias(ENDED))
         ended = self._events(rows, names)["step"].alias(ENDED)
         assert self._meter is not None
-        return pl.DataFrame([*(column for column in rows if self._meter.quantity(column.name)), ended])
+        with_names = raw_columns(rows.columns) if self._measures else []
+        read = (column for column in rows if self._meter.quantity(column.name) or column.name in with_names)
+        return pl.DataFrame([*read, ended])
 
     def _events(self, rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
         needed: set[Quantity] = set().union(*(_NEEDS[name] for name in names))
@@ -102,8 +112,13 @@ class SourceWindows:
                 f"The model counts each source's flows in the last minute, but column {meter.columns['time']!r} has no "
                 f"times with seconds. Use the flows as their meter wrote them, or fit with {argument('windows=False')}."
             )
+        events = _hashed(rows, meter, starts)
+        if DOMAIN_NAMES in names:
+            hosts, domains = hosts_and_domains(rows, self._measures, may_lack=self._meter is not None)
+            hashes = {"name": events["source"] ^ hosts.hash(4), "domain": events["source"] ^ domains.hash(5)}
+            events = events.with_columns(**hashes, has_name=hosts.is_not_null())
         self._meter = meter
-        return _hashed(rows, meter, starts)
+        return events
 
     def _find_columns(self, rows: pl.DataFrame, needed: set[Quantity]) -> Meter:
         """The columns that were given, then those with well-known names, and only then those known by their values."""
@@ -142,7 +157,12 @@ class SourceWindows:
                 f"Many flows come over {LATENESS // 60} minutes out of order, or among more connections than can be "
                 "remembered, so the per-source counts of those flows are too low. Sort the flows by time."
             )
-        return {FLOWS: flows, HOSTS: hosts, PORTS: ports, REPEATS: repeats, UNANSWERED: unanswered}
+        counts = {FLOWS: flows, HOSTS: hosts, PORTS: ports, REPEATS: repeats, UNANSWERED: unanswered}
+        if "domain" in events:
+            name, domain = (events[key].to_numpy(writable=True) for key in ("name", "domain"))
+            ((_, new_name),) = count(names=(name, always * events["has_name"].to_numpy()))
+            ((counts[DOMAIN_NAMES], _),) = count(domains=(domain, new_name))
+        return counts
 
 
 def with_counts(schema: Schema, rows: Rows, columns: Mapping[Quantity, str] | None = None) -> Rows:
@@ -152,7 +172,7 @@ def with_counts(schema: Schema, rows: Rows, columns: Mapping[Quantity, str] | No
     frame = as_frame(rows)
     present = {feature.name for feature in schema.by_column(frame.columns).values()}
     absent = set(schema.names) - present
-    if absent.issubset(WINDOW_COLUMNS):
+    if absent.issubset(ADDED_COLUMNS):
         counter = SourceWindows(absent, columns)
         frame = counter.add(frame)
         if 0 < counter.rows_counted < _TOO_FEW_TO_COUNT:

@@ -9,6 +9,7 @@ import polars as pl
 
 from ringfence.data.schema import Feature
 from ringfence.errors import InputError
+from ringfence.network.domain_names import DOMAIN_NAMES
 from ringfence.network.meters import WINDOW_COLUMNS
 from ringfence.rules.condition import Condition, Rule
 from ringfence.rules.text import allowed, shortest_decimal, spell_name
@@ -116,7 +117,7 @@ def _span(rules: RuleSet, feature: Feature, values: np.ndarray, margin: float) -
         # A column's spread is that of its large rows, and would be far too much room for a small one.
         factor = exp(2 * margin)
         low, high = max(low, least / factor), min(high, most * factor)
-    if feature.name in WINDOW_COLUMNS:  # A source's counts start from nothing.
+    if feature.name in (*WINDOW_COLUMNS, DOMAIN_NAMES):  # A source's counts start from nothing.
         low = min(0.0, least)
     low, high = min(low, least), max(high, most)
     if feature.kind == "whole":

@@ -60,10 +60,9 @@ class Triage:
 
     >>> import ringfence as rf
     >>> from ringfence.simulation import simulate_flows
-    >>> flows = simulate_flows(2000, each_attack=100, seed=1)
-    >>> triage = rf.fit(simulate_flows(2000)).triage(flows)
-    >>> float((triage.membership[flows["label"] != "normal"] > 0).mean()) > 0.95
-    True
+    >>> flows = simulate_flows(2000, each_attack=100, seed=1).filter(pl.col("label").is_in(["normal", "backdoor"]))
+    >>> rf.fit(simulate_flows(2000)).triage(flows).incidents.select("kind", "where", "rows").rows()
+    [('surge', '"dst_port" = 4444', 100)]
     """
 
     found: IncidentFile

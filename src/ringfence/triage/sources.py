@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from ringfence._support.wording import count, first_few
+from ringfence._support.wording import first_few
 from ringfence.network.traffic import DAY, HOUR
 from ringfence.rules.text import spell
 from ringfence.triage.candidate import Candidate
@@ -121,8 +121,7 @@ def _in_words(comparison: Comparison, group: list[Row], lead: Row) -> tuple[str,
     if len(group) > 1:
         who = f"{len(group)} sources ({first_few(sorted(spell(row['source']) for row in group), 2)}) each"
     if lead["measure"] == "flagged":
-        flows = "" if len(group) > 1 else f" in {count(round(lead['flows']), 'flow')}"
-        return f"{who} raised {amount} alerts{flows}", f"about {max(lead['usual'], 1):,.0f} would be usual"
+        return f"{who} raised {amount} alerts", f"about {max(lead['usual'], 1):,.0f} would be usual"
 
     deed, period = _WORDS[lead["measure"]]
     period = period if comparison.has_times else ""

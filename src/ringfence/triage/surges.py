@@ -7,6 +7,7 @@ import polars as pl
 
 from ringfence.data.schema import Schema
 from ringfence.model.past import Past
+from ringfence.network.domain_names import DOMAIN_NAMES
 from ringfence.network.meters import WINDOW_COLUMNS
 from ringfence.network.traffic import HOUR
 from ringfence.rules.signature import Signature, Term
@@ -27,7 +28,7 @@ _FEWEST_STRETCHES = 3
 def find_surges(schema: Schema, past: Past, sample: pl.DataFrame, rows: int, seconds: float) -> list[Candidate]:
     """The surges in a uniform `sample` of so many `rows`, which span so many `seconds`, or 0 if that is not known."""
     # The per-source counts all grow on a busy day, and no plain log has them.
-    features = [feature for feature in schema.features if feature.name not in WINDOW_COLUMNS]
+    features = [feature for feature in schema.features if feature.name not in (*WINDOW_COLUMNS, DOMAIN_NAMES)]
     if not features or sample.is_empty():
         return []
     schema = knowing_values(features, past.sample, sample)
@@ -43,6 +44,7 @@ class _Finder:
         self.split = past.sample.height
         self.columns = binned(schema.features, schema.encode(past.sample), new)
         self.search = Search(self.columns, self.split)
+        self.in_no_surge = self.search.remaining.copy()
         self.clumping = 1.0 if past.seconds is None else clumping(self.columns, past.seconds)
 
     def surges(self) -> Iterator[Candidate]:
@@ -62,13 +64,12 @@ class _Finder:
     def _judged(self, box: Box) -> Candidate | None:
         inside = self.search.inside(box.tests)
         terms = [self.columns[test.column].term(test.allowed, inside) for test in box.tests]
-        # The rows outside the box say how much busier or longer the input is than the baseline.
-        all_new, all_past = self.search.sizes
-        scale = (all_new - box.new) / max(all_past - box.past, 1)
+        scale = self._scale(inside)
         expected = max(box.past * scale, self._in_a_busy_stretch(inside[: self.split]) / self.weight)
-        if box.new < TIMES_EXPECTED * expected or self._is_shift(box, terms, scale):
+        if box.new < TIMES_EXPECTED * expected or self._is_shift(box, terms):
             return None
 
+        self.in_no_surge &= ~inside
         signature = Signature(tuple(sorted(terms, key=lambda term: not term.values)))
         selected = signature.selects(self.past.sample)
         # A crowd with no like in the sample is taken to have half a row there.
@@ -76,17 +77,24 @@ class _Finder:
         expected = max(selected.sum() * scale * self.weight, self._in_a_busy_stretch(selected))
         return Candidate("surge", signature, "", "", times, expected, round(selected.sum() * self.past.weight))
 
-    def _is_shift(self, box: Box, terms: list[Term], scale: float) -> bool:
+    def _is_shift(self, box: Box, terms: list[Term]) -> bool:
         """Whether the box's rows came from just outside it: then a wider box holds no more rows than is expected."""
-        wider = self.search.remaining.copy()
+        wider = self.in_no_surge.copy()
         for test, term in zip(box.tests, terms, strict=True):
             column = self.columns[test.column]
             passes = test.allowed[column.bins]
             if span := term.condition.span:
-                low, high = span
-                passes |= (low - _SHIFT * abs(low) <= column.values) & (column.values <= high + _SHIFT * abs(high))
+                low, high = _widened(span, column.values[: self.split])
+                passes |= (low <= column.values) & (column.values <= high)
             wider &= passes
-        return bool(wider[self.split :].sum() < _TIMES_WHEN_WIDENED * scale * wider[: self.split].sum())
+        return bool(wider[self.split :].sum() <= _TIMES_WHEN_WIDENED * self._scale(wider) * wider[: self.split].sum())
+
+    def _scale(self, inside: np.ndarray) -> float:
+        """New rows for each past one, by those outside a box. That says how much busier or longer the input is."""
+        outside = self.in_no_surge & ~inside
+        if not outside[: self.split].any():
+            outside = self.in_no_surge
+        return float(outside[self.split :].sum() / outside[: self.split].sum())
 
     def _in_a_busy_stretch(self, selected: np.ndarray) -> float:
         """How many such rows the baseline has had, more than once, in as long a time as the input covers.
@@ -100,3 +108,11 @@ class _Finder:
             return 0.0
         counts = np.sort(np.unique(stretches[selected], return_counts=True)[1])
         return float(counts[-2] * self.past.weight) if len(counts) > 1 else 0.0
+
+
+def _widened(span: tuple[float, float], past: np.ndarray) -> tuple[float, float]:
+    """A temperature of 310 K is no slight shift from 300, so the column's own spread limits the widening."""
+    past = past[np.isfinite(past)]
+    spread = np.ptp(np.quantile(past, [0.1, 0.9])) / 2 if len(past) else 0
+    low, high = span
+    return low - min(_SHIFT * abs(low), spread or np.inf), high + min(_SHIFT * abs(high), spread or np.inf)
