@@ -69,14 +69,15 @@ def converting(source, target):
     return f"""python -c "import sys, polars; polars.scan_{source}(sys.argv[1]).sink_{target}('out')" {{{source}}}"""
 
 
-def watching(log):
+def watching(log, options=""):
     """The count at the end shows that no record was skipped."""
-    return f"cat {{{log}}} | ringfence watch {{zeek_model}} - 2>&1 >/dev/null | grep '^{{size:,}} records'"
+    return f"cat {{{log}}} | ringfence watch {{zeek_model}} - {options} 2>&1 >/dev/null | grep '^{{size:,}} records'"
 
 
 MILLION, POINTS, FLOWS, BLURRED = up_to(1_000_000), inputs.points, inputs.flows, inputs.blurred_flows
 LABELS = "--label label --normal normal"
 CHECK = "ringfence check {model} -o out.parquet"
+TRIAGE = "ringfence triage {model} -o out.json"
 PARTS = " {parquet}" * 4
 WALK = (lambda size: np.random.default_rng(0).normal(size=size).cumsum()), (lambda size: 256)  # and the window
 
@@ -139,6 +140,13 @@ CASES = [
     Case("`check` with repair", "command", up_to(100_000), CHECK + " {parquet} --repair"),
     Case("`check` on a local cluster", "command", up_to(500_000), CHECK + PARTS + " --cluster local",
          "one process", CHECK + PARTS, unit="rows, in each of 4 files"),
+    Case("`triage`", "library", MILLION, call(lambda model, path: model.triage(path).incidents,
+                                              lambda _: jobs.load(inputs.model()), inputs.csv),
+         "Polars", call(lambda path: pl.scan_csv(path).sink_csv("out"), inputs.csv)),
+    Case("`triage`", "command", MILLION, TRIAGE + " {csv}", "Polars", converting("csv", "csv")),
+    Case("`triage`, a Zeek log", "command", MILLION, "ringfence triage {zeek_model} {zeek_tsv}"),
+    Case("`triage`, Parquet", "command", up_to(20_000_000, None), TRIAGE + " {parquet}",
+         "Polars", converting("parquet", "parquet")),
     Case("`evaluate`", "library", up_to(100_000),
          with_model(lambda model, rows: Evaluation.of(model, rows, Label.of("label", "normal")).measures())),
     Case("`evaluate`", "command", up_to(100_000), f"ringfence evaluate {{model}} {{csv}} {LABELS}"),
@@ -174,6 +182,7 @@ CASES = [
          "Polars", call(jobs.rolling_counts, inputs.conn_log)),
     Case("`watch`, Zeek TSV", "stream", MILLION, watching("zeek_tsv")),
     Case("`watch`, Zeek JSON", "stream", MILLION, watching("zeek_json")),
+    Case("`watch --incidents`, Zeek TSV", "stream", MILLION, watching("zeek_tsv", "--incidents")),
     Case("`watch`, from a record to its alert", "stream", only(1), jobs.alert, unit="row"),
 
     Case("Goal: `--help` in 0.3 s", "command", only(0), "ringfence --help", runs=5),

@@ -32,7 +32,8 @@ def file(suffix, folder=KEPT):
             if not path.exists():
                 partial = path.with_name(f"partial-{path.name}")
                 subprocess.run([sys.executable, __file__, write.__name__, partial, str(size)], check=True)
-                partial.rename(path)
+                for written in folder.glob(f"{partial.name}*"):  # A model has its baseline beside it.
+                    written.rename(folder / written.name.removeprefix("partial-"))
             return path
 
         path_of.write, FILES[write.__name__] = write, path_of
@@ -140,7 +141,7 @@ def zeek_json(path, size):
 @file(".fence", SCRATCH)
 def zeek_model(path, _):
     """Learned from 100 s of the log, so that the per-source counts have filled their minute."""
-    rf.fit(conn_log(200_000, seed=1), random_state=0).rules_only().save(path)
+    rf.fit(conn_log(200_000, seed=1), random_state=0).save(path)
 
 
 @file(".pcap")

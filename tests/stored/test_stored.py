@@ -81,6 +81,12 @@ def test_the_series_command_works_on_a_stored_model(path):
     assert [span["peak"] for span in found["spans"]] == EXPECTED[path]["verdicts"]["peaks"]
 
 
+def test_a_model_of_the_first_release_lists_its_severe_rows(caplog):
+    path = next(path for path in TABLE_MODELS if path.suffix == ".fence" and rf.load(path).has_detector)
+    assert set(rf.load(path).triage(stored_flows(path)).incidents["kind"]) == {"row"}
+    assert "kept no sample of the baseline" in caplog.text
+
+
 def test_the_first_release_keeps_the_record_of_each_kind_of_fit():
     def load(name):
         return rf.load(FIRST_RELEASE / f"{name}.fence")

@@ -167,3 +167,21 @@ def test_incidents_are_left_out_of_the_next_baseline(run):
     assert "3,000 rows of 3,360" in summary
     assert rf.load("next.fence").triage("today.csv").incidents["rows"].to_list() == [300, 60]
     assert "not a file of incidents" in run("fit today.csv --leave-out web.fence -o next.fence", code=2).text
+
+
+def test_an_ignored_address_is_neither_stored_nor_shown(rows):
+    model = rf.fit(day(0), ignore="SRC_IP")
+    assert model.past.hosts is None
+    assert "src_ip" not in model.past.sample
+    found = model.triage(rows).found
+    assert found.incidents
+    assert b"203.0.113.9" not in found.to_json()
+
+
+def test_an_incident_is_dated_by_all_the_rows():
+    def dated(month):
+        return ledger(month).with_columns(Posting=pl.format("0{}/{}/2024", pl.lit(month), pl.col("Posting") % 100))
+
+    later = dated(3)
+    later[100, "Amount"] = 9e6
+    assert "on 2024-03-01" in rf.fit(dated(2)).triage(later).incidents["summary"].item()

@@ -31,7 +31,7 @@ from ringfence.model.attribution import typical_rows
 from ringfence.model.past import Past
 from ringfence.model.summary import Flagged, Period, Summary
 from ringfence.network.meters import Meter
-from ringfence.network.traffic import Traffic, plain_flows
+from ringfence.network.traffic import Traffic, plain_flows, shown
 from ringfence.network.windows import ADDED_COLUMNS
 from ringfence.rules import RuleSet
 from ringfence.rules.annotation import annotated
@@ -109,7 +109,7 @@ def fit(
 
     text = [*named.ignore, *named.categories, *filter(None, [label])]
     with training_job(data, text, flows, client) as job:
-        sample, traffic = _draw(job, selection, flows, chosen.false_alarm_rate, random_state)
+        sample, traffic = _draw(job, selection, flows, named, chosen.false_alarm_rate, random_state)
         named = named.as_in(sample.rows.columns)
         if marked is None and not chosen.contamination:
             warn_of_labels(sample.rows, [*named.ignore, *named.wanted])
@@ -162,7 +162,7 @@ def fit(
     )
     enforcement = export.assess(outcome.tried, baseline.rows.filter(trial.held), others if others.height else None)
     typical = typical_rows(baseline.schema, matrix, rules.first_rule(baseline.rows))
-    past = _past(baseline, summary, flows.meter, traffic)
+    past = _past(baseline, summary, shown(flows.meter, named.ignore), traffic)
     return Model(rules, summary, flows.meter, enforcement, chosen, typical, past)
 
 
@@ -177,15 +177,16 @@ class _Drawn(NamedTuple):
         return _Drawn(self.sample.merge(later.sample), traffic)
 
 
-def _draw(job: Job, selection: Selection, flows: Flows, rate: float, random_state: int | None) -> _Drawn:
+def _draw(job: Job, selection: Selection, flows: Flows, named: Named, rate: float, random_state: int | None) -> _Drawn:
     size = int(np.clip(_ROWS_BEYOND_THRESHOLD / max(rate, 1e-9), *SAMPLE_ROWS))
     seed = np.random.SeedSequence(random_state)
 
     def sampled(batch: Batch, place: Place) -> _Drawn:
         sample = Sample.of(batch.rows, selection.label, size, keys_at(seed, place), selection.chosen(batch.rows))
-        if not (flows.meter and "source" in flows.meter.columns):
+        meter = shown(flows.meter, named.ignore)
+        if not (meter and "source" in meter.columns):
             return _Drawn(sample, None)
-        return _Drawn(sample, Traffic.of(plain_flows(selection.normal(batch.rows), flows.meter)))
+        return _Drawn(sample, Traffic.of(plain_flows(selection.normal(batch.rows), meter)))
 
     drawn = job.merged(sampled)
     sample = drawn.sample

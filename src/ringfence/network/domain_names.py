@@ -50,7 +50,7 @@ def replaced_columns(columns: Collection[str]) -> dict[str, str]:
     return {column: reasons[column] for column in columns if column in reasons}
 
 
-def raw_columns(columns: Collection[str]) -> list[str]:
+def raw_columns(columns: list[str]) -> list[str]:
     """Those from which measures are made."""
     return list(match_names(_MEASURED, columns).values())
 

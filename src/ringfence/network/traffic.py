@@ -1,11 +1,13 @@
 """Who talked to whom, hour by hour, in bounded memory. The counts of separate batches merge."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import polars as pl
 
+from ringfence.data.names import match_names
 from ringfence.data.times import are_plausible, to_seconds
 from ringfence.network.meters import Meter, Quantity
 
@@ -19,6 +21,15 @@ _ONE_DAY = 1.5 * DAY  # A shorter input is not cut at midnight, which would halv
 # For meters that are not known. Of `bytes_in` and `bytes_out`, either may be the source's.
 _NAMED_AS_SENT = re.compile(r"(?i)(src|source|orig|client|fwd|sent|upload|request)[ ._]?bytes|bytes[ ._]?(sent|up)")
 _SUMS = ("flows", "moments", "sent", "answered", "flagged")
+
+
+def shown(meter: Meter | None, ignored: Collection[str]) -> Meter | None:
+    """`meter` without the `ignored` columns, which no incident may show. Its clock stays."""
+    if meter is None:
+        return None
+    hidden = match_names(ignored, list(meter.columns.values())).values()
+    kept = {quantity: name for quantity, name in meter.columns.items() if name not in hidden or quantity == "time"}
+    return replace(meter, columns=kept)
 
 
 def plain_flows(rows: pl.DataFrame, meter: Meter) -> pl.DataFrame:

@@ -132,7 +132,7 @@ def triage_job(reading: Reading, job: Job) -> Triage:
         signatures = [candidate.signature for candidate in candidates]
         evidence = job.merged(lambda batch, _: Evidence.of(reading, signatures, batch))
         order = chosen(candidates, evidence)
-        meter = reading.model.meter
+        meter = reading.meter
         incidents = [incident_of(number, candidates[at], at, evidence, meter) for number, at in enumerate(order, 1)]
         explained = evidence.alerts_in(set(order))
     return Triage(IncidentFile(survey.rows, survey.muted, survey.flagged - explained, tuple(incidents)), reading, job)

@@ -4,6 +4,7 @@ It is a beam search on histograms. A box is rated by the likelihood ratio of its
 conditions is chosen by a linear gain, `rows - price * expected`, for which a running sum finds the best interval.
 """
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ PRICE = 5.0  # A box grows as long as it gains so many rows for each one that is
 _SEARCH_PRICES = (1.5, 4.0, 12.0)  # On the way there, wider and narrower boxes are tried too.
 _BEAM = 6
 _FINALISTS = 3
+_POLISHES = 2
 _BOUND_COST = 0.04  # Each bound on a number costs this share of a box's worth, so ports and categories win close races.
 _CHOICE_COST = float(np.log(BINS / 2))  # of evidence: a bound or a value is one of about so many
 
@@ -60,14 +62,26 @@ class Search:
         self._totals = self._totals - self._histograms(inside)
         self.remaining &= ~inside
 
-    def best_box(self) -> Box:
+    def best_box(self, guides: np.ndarray | None = None) -> Box:
+        """With `guides`, a mask of rows, the beam follows just those. The box still counts all the rows.
+
+        A small crowd hardly shows in any one column, so that the beam has nothing to follow. Among alerts it does.
+        """
+        guided = self
+        if guides is not None:
+            guided = copy(self)
+            guided.remaining = self.remaining & guides
+            guided._totals = self._histograms(guided.remaining)
+        polished = [self._polished(box.tests) for box in guided._finalists()]
+        return max(polished, key=self._worth)
+
+    def _finalists(self) -> list[Box]:
         beam, seen = [Box((), *self.sizes)], list[Box]()
         for _ in range(MOST_COLUMNS):
             narrower = [child for box in beam for child in self._narrowed(box.tests)]
             beam = self._best(narrower, _BEAM)
             seen += beam
-        polished = [self._polished(box) for box in self._best(seen, _FINALISTS)]
-        return max(polished, key=self._worth)
+        return self._best(seen, _FINALISTS)
 
     def evidence(self, new: np.ndarray | int, past: np.ndarray | int) -> np.ndarray:
         """The log-likelihood ratio of a box's rows being new more often than all rows are; 0 if they are not."""
@@ -100,15 +114,15 @@ class Search:
         columns = np.argsort(-rating.max(axis=0), kind="stable")[: min(_BEAM, len(self.is_nominal) - len(tests))]
         return [_with(tests, options, int(rating[:, column].argmax()), column) for column in columns]
 
-    def _polished(self, box: Box) -> Box:
+    def _polished(self, tests: tuple[Test, ...]) -> Box:
         """The box after each test in turn has given way to the one, or none, that is worth most beside the others."""
-        for _ in range(2):
+        box = Box(tests, 0, 0)
+        for _ in range(_POLISHES):
             before = box
-            for turn in range(MOST_COLUMNS):
-                is_adding = turn >= len(before.tests)
-                if is_adding and len(box.tests) == MOST_COLUMNS:
-                    break
-                box = self._with_best_test(box.tests if is_adding else box.tests[1:])
+            for _ in before.tests:
+                box = self._with_best_test(box.tests[1:])
+            if len(box.tests) < MOST_COLUMNS:
+                box = self._with_best_test(box.tests)
             if (box.new, box.past) == (before.new, before.past):
                 break
         return box

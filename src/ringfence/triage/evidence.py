@@ -36,13 +36,14 @@ class Evidence:
         rows, _ = reading.rows(batch)
         selected = np.column_stack([signature.selects(rows) for signature in signatures])
         is_in_any = selected.any(axis=1)
+        seconds = reading.seconds(rows).filter(is_in_any)  # A few dates may not show whether the day comes first.
         rows, selected = rows.filter(is_in_any), selected[is_in_any]
         is_flagged = reading.model.rules.is_anomaly(rows)
 
         row, candidate = np.nonzero(selected)
-        facts = pl.DataFrame({"candidate": candidate, "time": reading.seconds(rows).gather(row)})
+        facts = pl.DataFrame({"candidate": candidate, "time": seconds.gather(row)})
         roles = ["source", "destination", "port", "protocol"]
-        if meter := reading.model.meter:
+        if meter := reading.meter:
             facts = facts.hstack(plain_flows(rows, meter).select(pl.col(roles).cast(pl.String))[row])
         else:
             facts = facts.with_columns(pl.lit(None, pl.String).alias(role) for role in roles)

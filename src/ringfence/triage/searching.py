@@ -3,11 +3,14 @@
 import logging
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from ringfence.jobs.batches import Job
 from ringfence.model.past import Past
 from ringfence.network.traffic import plain_flows
+from ringfence.rules import RuleSet
+from ringfence.rules.findings import FINDING
 from ringfence.rules.signature import Term
 from ringfence.triage.beacons import find_beacons
 from ringfence.triage.candidate import Candidate
@@ -15,11 +18,12 @@ from ringfence.triage.comparison import Comparison
 from ringfence.triage.pairs import find_pairs
 from ringfence.triage.severe import find_rows
 from ringfence.triage.sources import find_sources
-from ringfence.triage.surges import find_surges
+from ringfence.triage.surges import FEWEST_SUSPECTS, MOST_SURGES, find_surges
 from ringfence.triage.survey import Reading, Survey
 
 log = logging.getLogger(__name__)
 
+_TIMES_AS_COMMON = 3
 _USUAL_RATE = 0.01  # of alerts, for a model that does not say
 
 
@@ -30,7 +34,8 @@ def find_candidates(reading: Reading, survey: Survey, job: Job) -> list[Candidat
     if past := reading.model.past:
         sample = survey.sample.rows
         found += _of_hosts(reading, survey, past, job)
-        found += find_surges(reading.model.rules.schema, past, sample, survey.heard, _span(reading.seconds(sample)))
+        rules, seconds = reading.model.rules, _span(reading.seconds(sample))
+        found += find_surges(rules.schema, past, sample, survey.heard, seconds, _crowds_of_alerts(rules, past, sample))
     found += find_rows(reading, survey, found)
     return [_fit_for_sql(candidate, survey) for candidate in found]
 
@@ -51,6 +56,17 @@ def _of_hosts(reading: Reading, survey: Survey, past: Past, job: Job) -> list[Ca
         *find_pairs(comparison),
         *find_sources(comparison, past_alerts, rate),
     ]
+
+
+def _crowds_of_alerts(rules: RuleSet, past: Past, sample: pl.DataFrame) -> list[np.ndarray]:
+    """The sampled rows of each finding that is much commoner than it was in the baseline."""
+    before = rules.alerts(past.sample).group_by(FINDING).len("before")
+    groups = rules.alerts(sample).group_by(FINDING, maintain_order=True).agg("row", rows=pl.len())
+    expected = pl.col("before").fill_null(0) * sample.height / past.sample.height
+    crowds = groups.join(before, on=FINDING, how="left", maintain_order="left")
+    crowds = crowds.filter(pl.col("rows") >= pl.max_horizontal(FEWEST_SUSPECTS, _TIMES_AS_COMMON * expected))
+    largest = crowds.sort("rows", descending=True, maintain_order=True).head(MOST_SURGES)
+    return [np.isin(np.arange(sample.height), rows) for rows in largest["row"]]
 
 
 def _span(seconds: pl.Series) -> float:

@@ -1,6 +1,7 @@
 """Surges: crowds of rows that the baseline does not explain, though each row alone may look normal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,7 @@ from ringfence.triage.clumping import clumping
 
 MOST_SURGES = 8
 TIMES_EXPECTED = 10  # A surge has at least so many rows for each one that is expected.
+FEWEST_SUSPECTS = 15
 _MOST_REJECTED = 4
 _MARGIN = 3.0  # of evidence beyond luck. By Chernoff's bound, chance then gives a surge once in twenty inputs at most.
 _SHIFT = 0.15  # of a number. Rows that moved by no more than this are shifted, and not new.
@@ -25,15 +27,24 @@ _TIMES_WHEN_WIDENED = 1.5  # The mix of normal rows changes by less than this fr
 _FEWEST_STRETCHES = 3
 
 
-def find_surges(schema: Schema, past: Past, sample: pl.DataFrame, rows: int, seconds: float) -> list[Candidate]:
-    """The surges in a uniform `sample` of so many `rows`, which span so many `seconds`, or 0 if that is not known."""
+def find_surges(
+    schema: Schema, past: Past, sample: pl.DataFrame, rows: int, seconds: float, suspects: Iterable[np.ndarray] = ()
+) -> list[Candidate]:
+    """The surges in a uniform `sample` of so many `rows`, which span so many `seconds`, or 0 if that is not known.
+
+    Each of the `suspects` is a mask of sampled rows that may be a crowd, too small to be found without help.
+    """
     # The per-source counts all grow on a busy day, and no plain log has them.
     features = [feature for feature in schema.features if feature.name not in (*WINDOW_COLUMNS, DOMAIN_NAMES)]
     if not features or sample.is_empty():
         return []
     schema = knowing_values(features, past.sample, sample)
     finder = _Finder(schema, past, schema.encode(sample), rows / sample.height, seconds)
-    return list(finder.surges())
+    surges = list(islice(finder.surges(), MOST_SURGES))
+    for suspect in suspects:
+        guides = np.concatenate([np.ones(past.sample.height, bool), suspect])
+        surges += islice(finder.surges(guides), MOST_SURGES - len(surges))
+    return surges
 
 
 class _Finder:
@@ -47,15 +58,16 @@ class _Finder:
         self.in_no_surge = self.search.remaining.copy()
         self.clumping = 1.0 if past.seconds is None else clumping(self.columns, past.seconds)
 
-    def surges(self) -> Iterator[Candidate]:
-        search, found, rejected = self.search, 0, 0
-        while found < MOST_SURGES and rejected < _MOST_REJECTED and min(search.sizes):
-            box = search.best_box()
+    def surges(self, guides: np.ndarray | None = None) -> Iterator[Candidate]:
+        search, rejected = self.search, 0
+        while rejected < _MOST_REJECTED and min(search.sizes):
+            if guides is not None and (guides & search.remaining)[self.split :].sum() < FEWEST_SUSPECTS:
+                return
+            box = search.best_box(guides)
             evidence = search.evidence(box.new, box.past) / self.clumping
             if evidence < search.luck(box.tests) + _MARGIN or search.gain(box.new, box.past) <= 0:
                 return
             if surge := self._judged(box):
-                found += 1
                 yield surge
             else:
                 rejected += 1

@@ -14,7 +14,7 @@ from ringfence.jobs.batches import Place
 from ringfence.jobs.sample import Sample, compact, keys_at
 from ringfence.model import Model
 from ringfence.network.meters import Meter
-from ringfence.network.traffic import Traffic, plain_flows, seconds_of
+from ringfence.network.traffic import Traffic, plain_flows, seconds_of, shown
 from ringfence.rules.evaluator import first_rule
 
 SAMPLE_ROWS = (5000, 50_000)  # the fewer, the wider the table
@@ -38,9 +38,9 @@ class Reading:
 
     @property
     def meter(self) -> Meter | None:
-        """The model's, if its flows have sources."""
-        meter = self.model.meter
-        return meter if meter and "source" in meter.columns else None
+        """The model's, without the columns that the user had it ignore."""
+        left_out = self.model.summary.left_out if self.model.summary else {}
+        return shown(self.model.meter, [name for name, reason in left_out.items() if reason == "ignored as asked"])
 
     @property
     def clock(self) -> str | None:
@@ -113,7 +113,7 @@ class Survey:
         accounts = rules.alerts(severe).select("severity", "reason", "rule", "feature", "allowed")
 
         traffic = None
-        if reading.meter and reading.meter.columns["source"] in rows.columns:
+        if reading.meter and reading.meter.columns.get("source") in rows.columns:
             traffic = Traffic.of(plain_flows(rows, reading.meter).with_columns(flagged=is_flagged))
         size = int(np.clip(_SAMPLE_CELLS // rows.width, *SAMPLE_ROWS))
         has_nan = batch.rows.select(cs.float().is_nan().any())
