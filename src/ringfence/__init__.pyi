@@ -26,5 +26,6 @@ from .series.profile import matrix_profile as matrix_profile
 from .trees.cart import DecisionTreeClassifier as DecisionTreeClassifier
 from .trees.cart import DecisionTreeRegressor as DecisionTreeRegressor
 from .triage import Triage as Triage
+from .triage.alone import triage_alone as triage_alone
 
 __version__: str

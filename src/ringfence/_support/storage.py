@@ -77,6 +77,11 @@ def read(path: FilePath, upgrade: Callable[[State, int], State] | None = None) -
         return upgrade(state, linked["version"]) if upgrade else state
 
 
+def is_stored(path: FilePath) -> bool:
+    """Whether a file looks like one of ours. A pipe is not opened."""
+    return Path(path).is_file() and zipfile.is_zipfile(path) and zipfile.Path(path, _DOCUMENT).exists()
+
+
 @contextmanager
 def opened(path: FilePath) -> Iterator[BinaryIO]:
     """A model's file, to be decoded within the block."""

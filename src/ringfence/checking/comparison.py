@@ -14,7 +14,7 @@ from ringfence.io.read import Reader
 from ringfence.io.sources import list_files, paths_in
 from ringfence.model import Model
 from ringfence.rules import RuleSet
-from ringfence.rules.difference import changed_features, moves, pairs, title
+from ringfence.rules.difference import changed_features, guard_changes, moves, pairs, title
 from ringfence.rules.text import spell_name, spell_share
 
 # Each list is cut to so many lines, so that the whole fits on one screen.
@@ -74,7 +74,11 @@ class Comparison:
         for words, has, lacks in ("New columns", self.new, self.old), ("Columns no longer used", self.old, self.new):
             if names := [spell_name(name) for name in has.schema.names if name not in lacks.schema.names]:
                 lines.append(f"{words}: {first_few(names, 2 * most if most else len(names))}.")
-        if self.changes.is_empty():
+        guards = guard_changes(self.old, self.new)[1:]
+        lines += _section(
+            f"Relations, calendar and entities: {count(len(guards), 'change')}", [*map(str.strip, guards)], most
+        )
+        if self.changes.is_empty() and not guards:
             lines.append("The rules allow the same rows.")
         for change in "loosened", "tightened", "added", "removed":
             found = self.changes.filter(change=change).rows(named=True)

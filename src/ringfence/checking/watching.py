@@ -140,7 +140,7 @@ class Watch:
         """Load the compiled kernels, or the first alert would wait for them."""
         names = self.model.rules.schema.names
         SourceWindows(names).add(pl.DataFrame({"ts": 1, "saddr": "", "daddr": "", "dport": 0, "dpkts": 0}))
-        self.model.check(pl.DataFrame(np.full((1, len(names)), np.nan), names, orient="row").fill_nan(None))
+        self.model.rules.boxes.check(pl.DataFrame(np.full((1, len(names)), np.nan), names, orient="row").fill_nan(None))
 
 
 def _joined(batches: list[Batch]) -> Batch:

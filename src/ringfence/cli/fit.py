@@ -12,6 +12,7 @@ from ringfence.cli.report import ReportPath, require_safe_report, show_report
 from ringfence.cli.terminal import say
 from ringfence.cli.wording import heading, paragraph, shell_word
 from ringfence.detectors import DETECTORS
+from ringfence.errors import InputError
 from ringfence.export import TARGETS, describe_figures
 
 
@@ -33,6 +34,10 @@ def fit(
     negatives: Annotated[
         bool, _option("--negatives", None, "Also learn from rows with other labels, which must fall outside (SVDD).")
     ] = False,
+    entity: Annotated[
+        list[str] | None,
+        _option("--entity", "COLUMN", "Also judge each row against the past of its card, vendor or item. Repeatable."),
+    ] = None,
     where: Annotated[
         str | None, _option("--where", "SQL", "Learn only from rows that meet this condition, such as 'amount > 0'.")
     ] = None,
@@ -93,11 +98,14 @@ def fit(
     Examples:
       ringfence fit last_week.csv -o web.fence
       ringfence fit flows.csv --label Label --normal BENIGN -o web.fence
+      ringfence fit last_year/ --entity card --entity merchant -o cards.fence
       ringfence fit payments.csv --contamination 0.01 -o odd.fence
       ringfence fit loans.csv --label risk --like good --ignore age -o safe.fence
     """
     require_safe_output(output, [*data, *(leave_out or ())])
     require_safe_report(report, data, output)
+    if entity and rules_only:
+        raise InputError("--entity keeps each entity's past in the baseline file, so it cannot go with --rules-only.")
     from ringfence import fitting
     from ringfence.io.sources import list_files
     from ringfence.jobs.cluster import connect
@@ -109,6 +117,7 @@ def fit(
             normal=normal,
             like=like,
             negatives=negatives,
+            entity=entity or (),
             where=where,
             leave_out=leave_out,
             time=time,

@@ -8,7 +8,7 @@ from ringfence._support.wording import first_few
 from ringfence.cli.baseline_summary import describe_period, period_cautions, show_services, show_set_aside
 from ringfence.cli.rules_summary import show_rules
 from ringfence.cli.terminal import inline, table
-from ringfence.cli.wording import count, heading, one_line, paragraph, percent
+from ringfence.cli.wording import count, heading, one_line, paragraph, percent, shell_word
 
 if TYPE_CHECKING:
     from ringfence.model import Model
@@ -66,6 +66,9 @@ def _show_columns(model: Model, summary: Summary, *, brief: bool) -> None:
         by_reason.setdefault(reason, []).append(name)
     if by_reason:
         paragraph("Left out: " + "; ".join(f"{first_few(names, most)} ({why})" for why, names in by_reason.items()))
+    if summary.likely_entities:
+        options = " ".join(f"--entity {shell_word(name)}" for name in summary.likely_entities)
+        paragraph(f"To judge each row against its own past too, add {options}")
     if summary.why_no_counts:
         paragraph(f"No per-source counts, so scans and floods may pass: {summary.why_no_counts}.", "yellow")
 
@@ -90,6 +93,10 @@ def _show_quality(summary: Summary) -> None:
         (name, percent(held.false_alarm_rate), f"{asked}; the detector alone gives {percent(by_detector)}"),
         ("Agreement", percent(held.fidelity), f"with the detector; {_disagreement(held)}"),
     ]
+    if summary.by_guards >= 5e-4:
+        rows.insert(
+            1, ("And on top", percent(summary.by_guards), "by the relations, the calendar and the entities' pasts")
+        )
     table((), rows, "<><")
     for caution in _cautions(summary):
         paragraph(caution, "yellow")

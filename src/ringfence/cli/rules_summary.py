@@ -31,6 +31,8 @@ def show_rules(model: Model, *, brief: bool) -> None:
     for number in range(1, min(len(rules), _MOST_LINES) + 1):
         for line in _lines_of(rules, number, is_main=number <= main_rules):
             say(line)
+    if rules.guards:
+        paragraph(clipped(f"Always: {'; '.join(map(str, rules.guards))}", 2 * line_width() - 20))
     rest = rules.rules[_MOST_LINES:]
     more = f"And {count(len(rest), 'more rule')}, for {percent(sum(rule.share for rule in rest))} of the rows. "
     paragraph(f"{more if rest else ''}`ringfence rules MODEL` prints every limit, and the envelope.", "dim")

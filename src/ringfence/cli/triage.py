@@ -2,13 +2,13 @@
 
 import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ringfence._support.files import require_safe_output
 from ringfence._support.printing import print_data
-from ringfence.cli.options import ClusterAddress, DataPaths, ModelPath
+from ringfence.cli.options import ClusterAddress
 from ringfence.cli.report import ReportPath, show_report
 from ringfence.cli.terminal import inline, note, say
 from ringfence.cli.wording import clipped, count, line_width, shell_word
@@ -25,20 +25,30 @@ _INCIDENTS_SHOWN = 25
 
 
 def triage(
-    model: ModelPath,
-    data: DataPaths,
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="[MODEL] DATA", help="A model and new rows; or, without a model, rows to search by themselves."
+        ),
+    ],
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the incidents as JSON; - prints it.")
     ] = None,
     rows: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the incidents' rows: .csv, .tsv, .parquet or .jsonl.")
     ] = None,
+    entity: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Without a model: as in `fit`. Repeatable.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Without a model: as in `fit`. Repeatable.")
+    ] = None,
     mute: MutePath = None,
     report: ReportPath = None,
     fail_on_incident: Annotated[bool, typer.Option("--fail-on-incident", help="Exit 1 if there is any.")] = False,
     cluster: ClusterAddress = None,
 ) -> None:
-    """List the few incidents in new rows: surges, sources, pairs and severe rows.
+    """List the few incidents in new rows: surges, sources, pairs, entities and severe rows.
 
     Each says who, what, when and how much against what is usual, and has a condition in SQL that selects its rows.
 
@@ -46,6 +56,7 @@ def triage(
     Examples:
       ringfence triage web.fence today/ -o incidents.json
       ringfence triage web.fence today.csv --rows rows.csv --mute mute.toml --fail-on-incident
+      ringfence triage ledger.xlsx --entity vendor
     """
     from ringfence.io.write import require_format, writes_text
     from ringfence.jobs.cluster import connect
@@ -53,16 +64,20 @@ def triage(
     from ringfence.model.baseline_file import baseline_path
     from ringfence.triage import triage
 
+    model, data = _model_and_data(paths)
+    if model and (entity or ignore):
+        raise InputError("A model has settled its columns. Give --entity and --ignore to `ringfence fit`.")
     outputs = [path for path in (output, rows, report) if path]
     for path in outputs:
-        require_safe_output(path, [model, baseline_path(model), *data, *filter(None, [mute])])
+        require_safe_output(path, [*paths, *filter(None, [model and baseline_path(model), mute])])
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise InputError("-o, --rows and --report must each have a file of their own.")
     require_format(rows)
 
-    loaded = load_model(model)
+    loaded = model and load_model(model)
     with connect(cluster) as client:
-        found = triage(loaded, data, mute=mute, client=client, verbatim=rows is not None and writes_text(rows))
+        options: dict[str, Any] = {"mute": mute, "client": client, "verbatim": rows is not None and writes_text(rows)}
+        found = triage(loaded, data, **options) if loaded else _alone(data, entity, ignore, options)
         if rows:
             found.write_rows(rows)
     if str(output) == "-":
@@ -83,6 +98,25 @@ def triage(
         raise typer.Exit(1)
 
 
+def _model_and_data(paths: list[Path]) -> tuple[Path | None, list[Path]]:
+    """Rules in JSON are told from records in JSON by having rows after them."""
+    from ringfence._support.storage import is_stored
+
+    first, *rest = paths
+    if not (first.suffix == ".fence" or is_stored(first) or (rest and first.suffix.lower() == ".json")):
+        return None, paths
+    if not rest:
+        raise InputError(f"{first} is a model. Name the new rows after it.")
+    return first, rest
+
+
+def _alone(data: list[Path], entity: list[str] | None, ignore: list[str] | None, options: dict[str, Any]) -> Triage:
+    from ringfence.triage.alone import triage_alone
+
+    note("With no model, the rows are compared with each other, and the oddest are listed however mild.", "dim")
+    return triage_alone(data, entity=entity or (), ignore=ignore or (), **options)
+
+
 def show_incidents(found: Triage, *, err: bool = False) -> None:
     """The incidents, each with its condition, and what was only counted."""
     incidents = found.found.incidents
@@ -98,7 +132,7 @@ def show_incidents(found: Triage, *, err: bool = False) -> None:
     if len(incidents) > _INCIDENTS_SHOWN:
         rest.append(f"{count(len(incidents) - _INCIDENTS_SHOWN, 'lesser incident')} (see -o)")
     if found.other_alerts:
-        rest.append(f"{count(found.other_alerts, 'scattered alert')} (see `ringfence check`)")
+        rest.append(f"{count(found.other_alerts, 'scattered alert')}")
     if found.muted:
         rest.append(count(found.muted, "muted row"))
     if rest:

@@ -18,6 +18,10 @@ def write(rules: RuleSet) -> pl.Expr:
         return pl.all_horizontal(True, *(passes(condition, features[condition.feature]) for condition in conditions))
 
     normal = meets(rules.envelope) & pl.any_horizontal(meets(rule.conditions) for rule in rules.rules)
+    if rules.guards:
+        normal &= ~pl.struct(pl.all()).map_batches(
+            lambda rows: pl.Series(rules.breaks_a_guard(rows.struct.unnest())), pl.Boolean
+        )
     return (~normal).alias("anomaly")
 
 

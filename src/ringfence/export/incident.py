@@ -20,8 +20,9 @@ def baseline_hits(incident: Incident) -> str:
     """A sentence on what the incident's signature would have selected in the baseline."""
     if incident.baseline_rows is None:
         return "There was no baseline to try this on."
-    about = "about " if incident.baseline_rows and incident.kind in ("surge", "row") else ""
-    sampled = " that were sampled" if not incident.baseline_rows and incident.kind in ("surge", "row") else ""
+    is_sampled = incident.kind not in ("source", "pair")
+    about = "about " if incident.baseline_rows and is_sampled else ""
+    sampled = " that were sampled" if not incident.baseline_rows and is_sampled else ""
     when = "Without its limits in time, this" if incident.signature.stretch else "This"
     return f"{when} would have hit {about}{count(incident.baseline_rows, 'row')} of the baseline{sampled}."
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ringfence import export
+from ringfence._support.arguments import argument
 from ringfence._support.files import FilePath
 from ringfence.data.frames import has_names
 from ringfence.data.schema import Schema
@@ -14,7 +15,9 @@ from ringfence.errors import InputError
 from ringfence.extraction.extract import rate_of
 from ringfence.fitting.baseline import RARE, Baseline, make_baseline
 from ringfence.fitting.calibration import calibrate, fit_detector
+from ringfence.fitting.entities import FOR_BOXES, likely_entities, only_judges, require_entities
 from ringfence.fitting.features import Named, choose_features, keeping_all_numbers, warn_of_labels
+from ringfence.fitting.guards import with_guards
 from ringfence.fitting.options import choose_detector, choose_label
 from ringfence.fitting.selection import Selection
 from ringfence.fitting.services import propose_services
@@ -49,6 +52,7 @@ def fit(
     normal: Any = None,
     like: Any = None,
     negatives: bool = False,
+    entity: str | Collection[str] = (),
     where: str | None = None,
     leave_out: FilePath | Sequence[FilePath] | None = None,
     time: str | None = None,
@@ -73,6 +77,7 @@ def fit(
         label, normal: learn only from rows whose `label` column has the value, or one of the values, in `normal`.
         like: in place of `normal`, where the class to learn is one that other rows should match.
         negatives: also learn from rows with other labels, as examples that must fall outside (SVDD).
+        entity: a column, or several, such as a card or a vendor. Rows are also judged against their entity's own past.
         where: learn only from the rows for which this condition in SQL is true.
         leave_out: files of incidents from triage, whose rows are not learned from.
         time: the column that says when each row happened, if not the one that is found.
@@ -107,7 +112,11 @@ def fit(
     # A dirty file is judged itself, and a class is matched: neither is a past that should hold for a future.
     is_baseline = not (chosen.contamination or like is not None)
 
-    text = [*named.ignore, *named.categories, *filter(None, [label])]
+    entities = [entity] if isinstance(entity, str) else [*entity]
+    if entities and (target or like is not None):
+        raise InputError(f"{argument('entity')} goes with neither {argument('target')} nor {argument('like')}.")
+
+    text = [*entities, *named.ignore, *named.categories, *filter(None, [label])]
     with training_job(data, text, flows, client) as job:
         sample, traffic = _draw(job, selection, flows, named, chosen.false_alarm_rate, random_state)
         named = named.as_in(sample.rows.columns)
@@ -116,10 +125,13 @@ def fit(
         is_array = not (paths_in(data) or has_names(data))
         if is_array:
             named = keeping_all_numbers(sample.rows, named, marked)
+        entities = require_entities(entities, sample.rows, named.ignore)
         features = choose_features(sample.rows, named, marked, flows.meter, target)
+        features = features.without({name: "an entity" for name in only_judges(entities) if name not in named.wanted})
 
         rows, files = sample.group(NORMAL), list_files(data) if paths_in(data) else []
-        timeline = find_timeline(rows, time, flows.meter, files) if is_baseline and (time or not is_array) else None
+        clocked = find_timeline(rows, time, flows.meter, files) if like is None and (time or not is_array) else None
+        timeline = clocked if is_baseline else None
         # A packet filter tells from the set of columns how they were measured, so it needs them all.
         is_guarded = is_baseline and target not in export.FILTERS
         spared = [*named.wanted, *features.ports, *ADDED_COLUMNS] if is_guarded else features.names
@@ -127,11 +139,19 @@ def fit(
         baseline = make_baseline(rows, features, spared, timeline, flows.meter, doubt, rng)
 
         others = baseline.schema.conform(sample.group(OTHER))
+        asked = float(chosen.false_alarm_rate)
+        if entities:
+            chosen.set_params(false_alarm_rate=FOR_BOXES * asked)
         fit_detector(chosen, baseline, others if negatives else None)
         trial = Trial(calibrate(chosen, baseline, rng), baseline, others, target, random_state)
         outcome = trial.run(rate_of(chosen), **limits)
         rules = annotated(outcome.rules, baseline.rows).counting_from(flows.meter)
         services = propose_services(rules, job, sample, selection, RARE * doubt) if is_baseline else ()
+        seeks_guards = not (is_array or target or like is not None or max_rules or max_conditions)
+        rate = 2 * chosen.contamination or asked
+        guarded, by_guards = with_guards(
+            rules, baseline, baseline.timeline or clocked, job, selection, entities, rate, found=seeks_guards
+        )
 
     matrix = baseline.schema.encode(baseline.rows)
     summary = Summary(
@@ -149,7 +169,7 @@ def fit(
         set_aside=baseline.set_aside(rules),
         detector=chosen.name,
         holds_training_rows=chosen.holds_training_rows,
-        false_alarm_rate=float(chosen.false_alarm_rate),
+        false_alarm_rate=asked,
         contamination=float(chosen.contamination),
         nu=chosen.get_params().get("nu"),
         rejected=chosen.false_alarm_rate_,
@@ -159,11 +179,15 @@ def fit(
         negatives=negatives,
         unlabelled=_flagged(sample, UNLABELLED, rules, chosen),
         services=services,
+        clock=clocked.column if clocked else None,
+        entities=tuple(entities),
+        likely_entities=() if entities or not seeks_guards else likely_entities(rows, baseline),
+        by_guards=by_guards,
     )
     enforcement = export.assess(outcome.tried, baseline.rows.filter(trial.held), others if others.height else None)
     typical = typical_rows(baseline.schema, matrix, rules.first_rule(baseline.rows))
     past = _past(baseline, summary, shown(flows.meter, named.ignore), traffic)
-    return Model(rules, summary, flows.meter, enforcement, chosen, typical, past)
+    return Model(guarded, summary, flows.meter, enforcement, chosen, typical, past)
 
 
 class _Drawn(NamedTuple):
@@ -202,9 +226,10 @@ def _draw(job: Job, selection: Selection, flows: Flows, named: Named, rate: floa
 
 
 def _past(baseline: Baseline, summary: Summary, meter: Meter | None, traffic: Traffic | None) -> Past:
-    """It keeps no column but the features and the addresses."""
+    """It keeps no column but the features, the addresses and the entities."""
     ends = [meter.columns.get(end) for end in ("source", "destination")] if meter else []
-    rows = baseline.rows.select(name for name in baseline.rows.columns if name in (*baseline.schema.names, *ends))
+    kept = {*baseline.schema.names, *ends, *summary.entities}
+    rows = baseline.rows.select(name for name in baseline.rows.columns if name in kept)
     seconds = baseline.timeline.times if baseline.timeline and baseline.timeline.column else None
     total = round(summary.normal_rows * rows.height / summary.sampled_rows)  # Bursts are gone from the rows.
     return Past.of(total, rows, seconds, traffic)

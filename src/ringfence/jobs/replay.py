@@ -10,6 +10,10 @@ from ringfence._support.files import FilePath, atomic_write
 from ringfence.io.read import Batch
 
 
+def has_pipe(paths: Iterable[FilePath]) -> bool:
+    return any(str(path) == "-" or Path(path).is_fifo() for path in paths)
+
+
 class Replay:
     """Gives the batches that `read` gives for `paths`, as often as it is called.
 
@@ -19,7 +23,7 @@ class Replay:
 
     def __init__(self, read: Callable[[], Iterator[Batch]], paths: Iterable[FilePath], memory: int = 0) -> None:
         self._read, self._memory = read, memory
-        self._is_pipe = any(str(path) == "-" or Path(path).is_fifo() for path in paths)
+        self._is_pipe = has_pipe(paths)
         self._remembered: list[Batch] | None = None
         self._folder: TemporaryDirectory[str] | None = None
         self._spooled = 0

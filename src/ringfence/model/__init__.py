@@ -23,10 +23,11 @@ from ringfence.model.attribution import detector_reasons, detector_severities
 from ringfence.model.baseline_file import Absent, read_beside, write_both
 from ringfence.model.checker import Checker
 from ringfence.model.migrations import upgraded
-from ringfence.model.past import Past
+from ringfence.model.past import Past, restored, stored
 from ringfence.model.summary import Count, Summary
 from ringfence.network.meters import Meter, require_same_meter
 from ringfence.rules import RuleSet
+from ringfence.rules.guards.view import Lookup
 from ringfence.rules.text import group_label
 
 if TYPE_CHECKING:
@@ -111,7 +112,7 @@ class Model:
         if by not in ("rules", "detector"):
             raise InputError(f"by must be 'rules' or 'detector', not {by!r}.")
         rows = self.prepare(rows)
-        verdicts = self.rules.check(rows)
+        verdicts = (self.rules.boxes if by == "detector" else self.rules).check(rows)
         if by == "detector" or (self.like and self.has_detector):
             detector = self._require_detector()
             scores = detector.anomaly_score(detector.schema_.conform(rows))
@@ -148,7 +149,7 @@ class Model:
         reason = by_rules["reason"].set(~flagged, None)
         if len(alone := (flagged & ~by_rules["anomaly"]).arg_true()):
             assert self._typical is not None
-            groups = [group_label(self.rules.rules, number) for number in self.rules.first_rule(rows[alone])]
+            groups = [group_label(self.rules.rules, number) for number in self.rules.boxes.first_rule(rows[alone])]
             unexplained = detector.schema_.conform(rows[alone])
             reasons = detector_reasons(detector.score_matrix, detector.schema_, self._typical, unexplained, groups)
             reason.scatter(alone, reasons)
@@ -167,7 +168,7 @@ class Model:
         """
         from ringfence.model.repair import repair
 
-        judge = self.detector or self.rules
+        judge = self.detector or self.rules.boxes
         return repair(self.rules, judge.is_anomaly, self.prepare(rows))
 
     def allow(self, rows: Rows) -> Model:
@@ -206,16 +207,20 @@ class Model:
 
     def with_rules(self, rules: RuleSet) -> Model:
         """This model with other rules, such as edited ones. The detector stays as it is."""
+        if not rules.lookups:  # JSON has the entities' guards, but not their pasts.
+            rules = rules.changed(lookups=self.rules.lookups)
         if rules == self.rules:
             return self
         return replace(self, rules=rules, enforcement={}, summary=self.summary and replace(self.summary, edited=True))
 
     def rules_only(self) -> Model:
-        """This model without its baseline: no detector, and nothing that is data."""
+        """This model without its baseline: no detector, no entities' pasts, and nothing else that is data."""
         summary = self.summary
         if summary:
             summary = replace(summary, set_aside=tuple(replace(group, what=None) for group in summary.set_aside))
-        return replace(self, summary=summary, _detector=None, _typical=None, _past=None, _absent=None)
+        guards = [guard for guard in self.rules.guards if not hasattr(guard, "key")]
+        rules = self.rules.changed(guards=guards, lookups={}) if self.rules.lookups else self.rules
+        return replace(self, rules=rules, summary=summary, _detector=None, _typical=None, _past=None, _absent=None)
 
     def export(self, target: str, **options: Any) -> Any:
         """As `RuleSet.export`; a firewall's file also states what it would have cut of the held-out flows."""
@@ -241,6 +246,7 @@ class Model:
             "detector": detector if isinstance(detector, dict) else detector.to_state(),
             "typical": self._typical,
             "past": past.to_state() if isinstance(past, Past) else past,
+            "lookups": {key: stored(lookup.table) for key, lookup in self.rules.lookups.items()},
             "set_aside": [group.what for group in self.summary.set_aside] if self.summary else [],
         }
 
@@ -291,6 +297,8 @@ def _with_baseline(model: Model, baseline: storage.State | Absent | None) -> Mod
     if summary and summary.set_aside:
         described = zip(summary.set_aside, baseline["set_aside"], strict=True)
         summary = replace(summary, set_aside=tuple(replace(group, what=what) for group, what in described))
+    if lookups := {key: Lookup(restored(table)) for key, table in baseline["lookups"].items()}:
+        model = replace(model, rules=model.rules.changed(lookups=lookups))
     typical = np.asarray(baseline["typical"], float)
     return replace(
         model, summary=summary, _detector=dict(baseline["detector"]), _typical=typical, _past=baseline["past"]

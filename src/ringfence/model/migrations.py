@@ -35,7 +35,12 @@ def _from_version_1(state: State) -> State:
     rules = RuleSet.from_json(state["rules"])
     if state["meter"] is not None:
         rules = rules.counting_from(Meter.from_state(state["meter"]))
-    baseline = state["detector"] and {"detector": state["detector"], "typical": state["typical"], "past": None}
+    baseline = state["detector"] and {
+        "detector": state["detector"],
+        "typical": state["typical"],
+        "past": None,
+        "lookups": {},
+    }
     return state | {"summary": summary, "rules": rules.to_json(), "baseline": baseline}
 
 

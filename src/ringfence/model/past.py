@@ -56,24 +56,24 @@ class Past:
         hosts = None
         if self.hosts:
             tables = self.hosts.sources, self.hosts.pairs, self.hosts.destinations
-            hosts = {"tables": [_stored(table) for table in tables], "seconds": self.hosts.seconds}
-        return {"rows": self.rows, "sample": _stored(self.sample), "seconds": self.seconds, "hosts": hosts}
+            hosts = {"tables": [stored(table) for table in tables], "seconds": self.hosts.seconds}
+        return {"rows": self.rows, "sample": stored(self.sample), "seconds": self.seconds, "hosts": hosts}
 
     @classmethod
     def from_state(cls, state: State) -> Past:
         hosts = None
         if state["hosts"]:
-            sources, pairs, destinations = map(_restored, state["hosts"]["tables"])
+            sources, pairs, destinations = map(restored, state["hosts"]["tables"])
             hosts = Hosts(sources, pairs, destinations, float(state["hosts"]["seconds"]))
-        return cls(int(state["rows"]), _restored(state["sample"]), state["seconds"], hosts)
+        return cls(int(state["rows"]), restored(state["sample"]), state["seconds"], hosts)
 
 
-def _stored(table: pl.DataFrame) -> np.ndarray:
+def stored(table: pl.DataFrame) -> np.ndarray:
     """The bytes of a Parquet file."""
     content = io.BytesIO()
     table.rechunk().write_parquet(content, statistics=False)
     return np.frombuffer(content.getvalue(), np.uint8)
 
 
-def _restored(content: np.ndarray) -> pl.DataFrame:
+def restored(content: np.ndarray) -> pl.DataFrame:
     return pl.read_parquet(content.tobytes())

@@ -122,6 +122,10 @@ class Summary:
     negatives: bool  # whether the detector learned from those
     unlabelled: Flagged | None
     services: tuple[Service, ...]
+    clock: str | None = None  # the column that says when each row happened
+    entities: tuple[str, ...] = ()
+    likely_entities: tuple[str, ...] = ()  # where none were named
+    by_guards: Share = 0  # flagged by those, on top of the held-out figures
     incidents_left_out: Count = 0
     edited: bool = False  # the rules have changed since, so the figures are no longer theirs
 

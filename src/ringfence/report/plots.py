@@ -44,7 +44,7 @@ def plot_boundary(model: Model | RuleSet, rows: Rows, x: str, y: str, *, detecto
     if names[0] == names[1] or any(rules.schema.features[c].is_nominal for c in columns) or not len(drawn):
         raise InputError(f"A plot needs two different columns of numbers, and a row with both, not {x!r} and {y!r}.")
     drawn = np.random.default_rng(0).permutation(drawn)[:_MOST_POINTS]
-    points, flagged = matrix[drawn][:, columns], rules.is_anomaly(matrix[drawn])
+    points, flagged = matrix[drawn][:, columns], rules.boxes.is_anomaly(matrix[drawn])
     scales = [Axis.over(values) for values in points.T]
     grid = np.array([scale.spaced(_GRID) for scale in scales])
     view = grid[:, [0, -1]]

@@ -36,7 +36,7 @@ class Ranges:
     def __init__(self, rules: RuleSet, sample: pl.DataFrame | None) -> None:
         self.rules, self.sample = rules, sample
         self.matrix = np.empty((0, len(rules.schema.features))) if sample is None else rules.schema.encode(sample)
-        self.first = np.empty(0, int) if sample is None else rules.first_rule(self.matrix)
+        self.first = np.empty(0, int) if sample is None else rules.boxes.first_rule(self.matrix)
         self._columns = {name: index for index, name in enumerate(rules.schema.names)}
         self._spread, self._charts = cache(self._find_spread), 0
         self.bounds = bounds(rules)

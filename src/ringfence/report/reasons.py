@@ -45,7 +45,7 @@ def _examples(rules: RuleSet, survey: Survey, gauges: _Gauges) -> list[dict[str,
         # First the breach that the row is listed for.
         shown = sorted(breaches[index], key=lambda breach: breach["feature"] != alert["feature"])[:_MOST_BREACHES]
         for breach in shown:
-            number = matrix[index, columns[breach["feature"]]]
+            number = matrix[index, columns[breach["feature"]]] if breach["feature"] in columns else None
             breach["gauge"] = gauges.of(breach, number, number)
         identity = [(name, rows[name][index]) for name in named if rows[name][index] is not None]
         examples.append(alert | {"identity": identity, "breaches": shown, "more": len(breaches[index]) - len(shown)})
@@ -64,7 +64,9 @@ class _Gauges:
 
     def of(self, breach: dict[str, Any], lowest: float | None, highest: float | None) -> list[float] | None:
         """The positions of the allowed range's ends, and then of the values'."""
-        condition = self.broken[tuple(breach[name] for name in FINDING)]
+        condition = self.broken.get(tuple(breach[name] for name in FINDING))
+        if condition is None:  # A guard has no range to draw.
+            return None
         if condition.feature not in self.numbers or not condition.span or lowest is None or np.isnan(lowest):
             return None
         outer = self.envelope.get(condition.feature) or condition.span

@@ -129,7 +129,23 @@ def difference(old: RuleSet, new: RuleSet) -> str:
             for name, _, _ in changed:
                 lines += _marked("-", [own for own in old.readable_groups[before] if own.feature == name])
                 lines += _marked("+", [own for own in new.readable_groups[after] if own.feature == name])
-    return "\n".join(lines)
+    return "\n".join([*lines, *guard_changes(old, new)])
+
+
+def guard_changes(old: RuleSet, new: RuleSet) -> list[str]:
+    before, after = ([str(guard) for guard in rules.guards] for rules in (old, new))
+    lines = [f"  - {text}" for text in before if text not in after] + [
+        f"  + {text}" for text in after if text not in before
+    ]
+    lines += [f"  ~ {text}: some entities' pasts differ" for text in changed_lookups(old, new)]
+    return ["always", *lines] if lines else []
+
+
+def changed_lookups(old: RuleSet, new: RuleSet) -> list[str]:
+    """The guards, in words, of which both rule sets have a lookup, but not the same."""
+    keys = {getattr(guard, "key", ""): str(guard) for guard in new.guards}
+    shared = (key for key in keys if key in old.lookups and key in new.lookups)
+    return [keys[key] for key in shared if not old.lookups[key].table.equals(new.lookups[key].table)]
 
 
 def _marked(sign: str, conditions: Sequence[Condition]) -> list[str]:

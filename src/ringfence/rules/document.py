@@ -6,10 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import inf, isfinite
 from typing import Any, get_args
 
+import msgspec
+
 from ringfence.data.schema import Feature, Kind, Schema
 from ringfence.errors import InputError
 from ringfence.network.meters import Quantity
 from ringfence.rules.condition import Condition, Rule
+from ringfence.rules.guards import Guard
+from ringfence.rules.guards.judging import read_guards
 from ringfence.rules.severity import UNMEASURED, Rarity
 
 FORMAT = 1
@@ -26,6 +30,7 @@ def write(
     scales: Scales,
     counted_from: Columns,
     rarities: Mapping[str, Rarity],
+    guards: Sequence[Guard],
 ) -> str:
     features = []
     for feature in schema.features:
@@ -36,9 +41,10 @@ def write(
         features.append({"name": feature.name, "kind": feature.kind, **dict(scale), **rarity})
     rule_texts = ",\n".join(map(_rule_text, rules))
     counts = f'  "counted from": {json.dumps(counted_from, ensure_ascii=False)},\n' if counted_from else ""
+    always = f'  "always": {_lines(map(msgspec.to_builtins, guards), 4)},\n' if guards else ""
     return (
         f'{{\n  "format": {FORMAT},\n{counts}  "features": {_lines(features, 4)},\n'
-        f'  "envelope": {_lines(map(_entry, envelope), 4)},\n  "rules": [\n{rule_texts}\n  ]\n}}\n'
+        f'  "envelope": {_lines(map(_entry, envelope), 4)},\n{always}  "rules": [\n{rule_texts}\n  ]\n}}\n'
     )
 
 
@@ -72,14 +78,16 @@ def _plain(value: float | str) -> float | str:
     return str(value) if not isfinite(value) else int(value) if value.is_integer() and abs(value) < 1e16 else value
 
 
-def read(text: str | bytes) -> tuple[Schema, list[Condition], list[Rule], Scales, Columns, dict[str, Rarity]]:
+def read(
+    text: str | bytes,
+) -> tuple[Schema, list[Condition], list[Rule], Scales, Columns, dict[str, Rarity], list[Guard]]:
     try:
         content = json.loads(text, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
         raise InputError(f"The rules are not valid JSON: {error}.") from None
     if isinstance(content, dict) and content.get("format", FORMAT) != FORMAT:
         raise InputError(f"The rules have format {content['format']!r}; this Ringfence reads {FORMAT}. Upgrade it.")
-    optional = {"format": int, "envelope": list, "counted from": dict}
+    optional = {"format": int, "envelope": list, "counted from": dict, "always": list}
     top = _fields(content, "The rules", {"features": list, "rules": list}, optional)
     features, scales, rarities = {}, {}, {}
     for number, entry in enumerate(top["features"], 1):
@@ -114,7 +122,8 @@ def read(text: str | bytes) -> tuple[Schema, list[Condition], list[Rule], Scales
     counted_from: Any = _fields(
         top.get("counted from", {}), '"counted from"', {}, dict.fromkeys(get_args(Quantity), str)
     )
-    return Schema(tuple(features.values())), envelope, rules, scales, counted_from, rarities
+    schema = Schema(tuple(features.values()))
+    return schema, envelope, rules, scales, counted_from, rarities, read_guards(top.get("always", []), schema)
 
 
 def _rarity(entry: dict[str, Any], place: str) -> Rarity:

@@ -176,4 +176,5 @@ def reason() -> pl.Expr:
     """The reason of each of the `accounts`."""
     others = pl.concat_str("second", "third", separator=" and ", ignore_nulls=True)
     more = pl.when("has_more").then(pl.lit(", among others")).otherwise(pl.lit(""))
-    return sentence(pl.col("value"), pl.when(pl.col("second").is_not_null()).then(others + more))
+    by_boxes = sentence(pl.col("value"), pl.when(pl.col("second").is_not_null()).then(others + more))
+    return pl.coalesce("own_reason", by_boxes)

@@ -8,15 +8,16 @@ from ringfence.rules.explain import reason, sentence, spelled
 
 # The columns that say which condition was broken, and on which side.
 FINDING = ["rule", "feature", "allowed"]
-_MANY_VALUES = 10
+MANY_VALUES = "one of many values"
+_FEWEST_VALUES = 10
 
 
 def as_alerts(accounts: pl.DataFrame) -> pl.DataFrame:
     """A finding of its own for each of the `Explainer.accounts`. A number out of range gets no `value`."""
     # Where many different values break one condition, as in a port scan, the rare ones make one reason.
-    is_rare = _MANY_VALUES * pl.len().over(*FINDING, "value").cast(pl.Int64) <= pl.len().over(FINDING)
-    are_many = pl.col("value").n_unique().over(FINDING) >= _MANY_VALUES
-    value = pl.when(is_rare & are_many).then(pl.lit("one of many values")).otherwise("value")
+    is_rare = _FEWEST_VALUES * pl.len().over(*FINDING, "value").cast(pl.Int64) <= pl.len().over(FINDING)
+    are_many = pl.col("value").n_unique().over(FINDING) >= _FEWEST_VALUES
+    value = pl.when(is_rare & are_many).then(pl.lit(MANY_VALUES)).otherwise("value")
     return accounts.with_columns(
         reason=reason(),
         value=pl.when(pl.col("number").is_null()).then(value),

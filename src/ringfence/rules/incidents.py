@@ -12,7 +12,7 @@ from ringfence._support.wording import count
 from ringfence.errors import InputError
 from ringfence.rules.signature import Signature
 
-type IncidentKind = Literal["surge", "source", "pair", "row"]
+type IncidentKind = Literal["surge", "source", "pair", "entity", "row"]
 
 _FORMAT = "ringfence-incidents"
 _VERSION = 1

@@ -16,10 +16,14 @@ from ringfence.network.windows import SourceWindows, counted_columns, with_count
 from ringfence.rules import document
 from ringfence.rules.adding import added
 from ringfence.rules.condition import Condition, Rule
-from ringfence.rules.difference import difference
+from ringfence.rules.difference import changed_lookups, difference
 from ringfence.rules.evaluator import first_rule, flags_one, tabulate
 from ringfence.rules.explain import Explainer, reason, spread_out
 from ringfence.rules.findings import as_alerts, merge_findings
+from ringfence.rules.guards import Guard
+from ringfence.rules.guards.counts import EntityCounts, counted_by
+from ringfence.rules.guards.judging import allowing, any_broken, guard_accounts, together
+from ringfence.rules.guards.view import Lookup, View
 from ringfence.rules.neighbourhood import neighbourhoods
 from ringfence.rules.severity import Rarity
 from ringfence.rules.text import describe, readable, spell_name, spell_share, wrap
@@ -32,6 +36,7 @@ class RuleSet:
 
     `scales` gives a number's usual value and spread. With `rarities` they rank reasons and set severities, and
     change no verdict. `counted_from` names the columns of a flow from which the per-source counts are made.
+    The row must also pass the `guards`, of which those of entities read `lookups`.
 
     >>> import polars as pl
     >>> rules = RuleSet.from_json('''{
@@ -51,7 +56,10 @@ class RuleSet:
         scales: Mapping[str, tuple[float, float]] | None = None,
         counted_from: Mapping[Quantity, str] | None = None,
         rarities: Mapping[str, Rarity] | None = None,
+        guards: Iterable[Guard] = (),
+        lookups: Mapping[str, Lookup] | None = None,
     ) -> None:
+        self.guards, self.lookups = tuple(guards), dict(lookups or {})
         self.rarities = dict(rarities or {})
         self.counted_from = dict(counted_from or {})
         self.envelope, self.rules, self.scales = tuple(envelope), tuple(rules), dict(scales or {})
@@ -71,8 +79,13 @@ class RuleSet:
 
     def changed(self, **parts: Any) -> RuleSet:
         """This rule set, with other values for some arguments of its constructor."""
-        names = "schema", "envelope", "rules", "scales", "counted_from", "rarities"
+        names = "schema", "envelope", "rules", "scales", "counted_from", "rarities", "guards", "lookups"
         return RuleSet(**{name: getattr(self, name) for name in names} | parts)
+
+    @cached_property
+    def boxes(self) -> RuleSet:
+        """The envelope and the rules alone, which read nothing but the features."""
+        return self.changed(guards=(), lookups={}) if self.guards else self
 
     @cached_property
     def readable_groups(self) -> tuple[tuple[Condition, ...], ...]:
@@ -86,16 +99,28 @@ class RuleSet:
 
     @property
     def n_conditions(self) -> int:
-        """Each finite bound, and each list of values as one, the envelope's included."""
-        return sum(condition.size for group in self.groups for condition in group)
+        """Each finite bound, and each list of values as one, the envelope's included; and each guard."""
+        return sum(condition.size for group in self.groups for condition in group) + len(self.guards)
 
     def first_rule(self, X: Rows) -> np.ndarray:
         """For each row, the number of the first rule that allows it, counted from 1; 0 for an anomaly."""
-        return first_rule(self.schema.encode(self.complete(X)), self.tables)
+        view = self.view(X)
+        first = first_rule(view.matrix, self.tables)
+        if self.guards:
+            first[any_broken(self.guards, view)] = 0
+        return first
+
+    def breaks_a_guard(self, X: Rows) -> np.ndarray:
+        return any_broken(self.guards, self.view(X))
+
+    def view(self, X: Rows) -> View:
+        """The rows with their counts, and their features as a matrix."""
+        X = self.complete(X)
+        return View(self.schema, self.schema.encode(X), X if isinstance(X, pl.DataFrame) else None, self.lookups)
 
     def is_anomaly(self, X: Rows) -> np.ndarray:
-        """For each row, whether it is outside the envelope or breaks every rule."""
-        if type(X) is np.ndarray and X.shape in self._one_row and X.dtype is FLOAT:
+        """For each row, whether it is outside the envelope, breaks every rule, or breaks a guard."""
+        if type(X) is np.ndarray and X.shape in self._one_row and X.dtype is FLOAT and not self.guards:
             return flags_one(X[None] if X.ndim == 1 else X, self.tables)
         return np.logical_not(self.first_rule(X))
 
@@ -112,10 +137,11 @@ class RuleSet:
         return pl.DataFrame({"anomaly": flagged, "severity": severity, "reason": reasons})
 
     def explain(self, X: Rows) -> pl.DataFrame:
-        """All that each flagged row breaks in its nearest rule, worst first. Rule 0 stands for the envelope."""
-        matrix, flagged, text = self._judged(X)
-        breaches = self.explainer.worded_breaches(matrix, np.flatnonzero(flagged), text)
-        return breaches.select("row", "rule", "feature", "value", "allowed")
+        """All that each flagged row breaks in its nearest rule, worst first. Rule 0 is the envelope, and -1 a guard."""
+        view, outside, text = self._judged(X)
+        parts = guard_accounts(self.guards, view), self.explainer.worded_breaches(view.matrix, outside, text)
+        breaches = (part.select("row", "rule", "feature", "value", "allowed") for part in parts if part is not None)
+        return pl.concat(breaches, how="vertical_relaxed").sort("row", maintain_order=True)
 
     def findings(self, X: Rows) -> pl.DataFrame:
         """The flagged rows grouped by `reason`, with the number of `rows` and their top `severity`; largest first."""
@@ -130,33 +156,42 @@ class RuleSet:
         return Explainer(self)
 
     def new_counter(self) -> SourceWindows:
-        """Something that adds the per-source counts that these rules read, to one batch after another."""
+        """Something that adds the counts that these rules read, to one batch after another."""
+        if counted_by(self.guards):
+            return EntityCounts(self.schema, self.guards, self.schema.names, self.counted_from)
         return SourceWindows(self.schema.names, self.counted_from)
 
     def complete(self, X: Rows) -> Rows:
-        """The rows with any per-source counts that they lack, counted among themselves."""
-        return with_counts(self.schema, X, self.counted_from)
+        """The rows with any counts that they lack, counted among themselves."""
+        X = with_counts(self.schema, X, self.counted_from)
+        return self.new_counter().add(X) if counted_by(self.guards) and isinstance(X, pl.DataFrame) else X
 
     def text_of(self, X: Rows) -> pl.DataFrame | None:
         """The features' own columns, if any holds text, which a matrix cannot."""
         has_text = any(feature.kind == "category" for feature in self.schema.features)
         return self.schema.select(X) if has_text else None
 
-    def _judged(self, X: Rows) -> tuple[np.ndarray, np.ndarray, pl.DataFrame | None]:
-        """The rows as a matrix, which of them are flagged, and their text."""
+    def _judged(self, X: Rows) -> tuple[View, np.ndarray, pl.DataFrame | None]:
+        """The rows, the numbers of those that no box allows, and their text."""
         require_polars()
-        X = self.complete(X)
-        matrix = self.schema.encode(X)
-        return matrix, first_rule(matrix, self.tables) == 0, self.text_of(X)
+        view = self.view(X)
+        outside = np.flatnonzero(first_rule(view.matrix, self.tables) == 0)
+        return view, outside, self.text_of(X if view.frame is None else view.frame)
 
     def _accounts(self, X: Rows) -> tuple[np.ndarray, pl.DataFrame]:
-        matrix, flagged, text = self._judged(X)
-        return flagged, self.explainer.accounts(matrix, np.flatnonzero(flagged), text)
+        view, outside, text = self._judged(X)
+        accounts = together(self.explainer.accounts(view.matrix, outside, text), guard_accounts(self.guards, view))
+        flagged = np.zeros(len(view.matrix), bool)
+        flagged[accounts["row"].to_numpy()] = True
+        return flagged, accounts
 
     def allow(self, X: Rows) -> RuleSet:
-        """A rule set that also allows the rows of `X` and rows much like them, by new rules. Nothing else changes."""
-        rows = self.schema.select(self.complete(X))
-        return self.with_added(neighbourhoods(self, rows.filter(self.is_anomaly(rows))))
+        """A rule set that also allows the rows of `X` and rows much like them, by new rules and wider guards."""
+        X = self.complete(X)
+        rows = self.schema.select(X)
+        guards, lookups = allowing(self.guards, self.view(X))
+        wider = self.with_added(neighbourhoods(self.boxes, rows.filter(self.boxes.is_anomaly(rows))))
+        return wider.changed(guards=guards, lookups=lookups)
 
     def with_added(self, new: Iterable[Rule]) -> RuleSet:
         """With more rules, each of which has a condition on every feature. The old ones allow what they did."""
@@ -181,17 +216,20 @@ class RuleSet:
 
     def to_json(self) -> str:
         """JSON that a person can read and edit, with one condition on a line."""
-        return document.write(self.schema, self.envelope, self.rules, self.scales, self.counted_from, self.rarities)
+        return document.write(
+            self.schema, self.envelope, self.rules, self.scales, self.counted_from, self.rarities, self.guards
+        )
 
     @classmethod
     def from_json(cls, text: str | bytes) -> RuleSet:
         return cls(*document.read(text))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, RuleSet) and self.to_json() == other.to_json()
+        return isinstance(other, RuleSet) and self.to_json() == other.to_json() and not changed_lookups(self, other)
 
     def __str__(self) -> str:
         lines = [wrap("envelope  ", map(describe, self.envelope), ",  ")] if self.envelope else []
+        lines += [f"always    {guard}" for guard in self.guards]
         for number, rule in enumerate(self.rules, 1):
             name = f"{spell_name(rule.name)} " if rule.name else ""
             lines.append(f"rule {number:<5}{name}({spell_share(rule.share)} of normal rows)")

@@ -26,7 +26,7 @@ class Term:
 
     column: str
     kind: Kind
-    values: tuple[int | str, ...] = ()
+    values: tuple[int | float | str, ...] = ()
     low: float | None = None
     high: float | None = None
     missing: bool = False

@@ -113,7 +113,7 @@ def triage(
 ) -> Triage:
     """As `Model.triage`. With `verbatim`, `write_rows` gives the cells of a text file back as they were typed."""
     reading = reading_for(model, Mutes.load(mute))
-    return triage_job(reading, _job_for(model, data, client, verbatim))
+    return triage_job(reading, job_of(model, data, client, verbatim))
 
 
 def reading_for(model: Model, mutes: Mutes) -> Reading:
@@ -138,7 +138,7 @@ def triage_job(reading: Reading, job: Job) -> Triage:
     return Triage(IncidentFile(survey.rows, survey.muted, survey.flagged - explained, tuple(incidents)), reading, job)
 
 
-def _job_for(model: Model, data: Any, client: Client | None, verbatim: bool) -> Job:
+def job_of(model: Model, data: Any, client: Client | None, verbatim: bool) -> Job:
     paths = files_for(data, client)
     if client is not None:
         return job_for(model, paths, client, verbatim=verbatim)

@@ -13,7 +13,8 @@ from ringfence.rules.signature import Signature
 class Candidate:
     """What happened is said by `claim`, and what is `usual` follows it. Its measure is so many `times` the usual one.
 
-    A surge has no claim, since its count is not known yet. `is_scan` marks a source that stands out by its breadth.
+    A surge has no claim, since its count is not known yet. Rows have their worst reason for it, and an entity is
+    named in the place of what is usual. `is_scan` marks a source that stands out by its breadth.
     """
 
     kind: IncidentKind

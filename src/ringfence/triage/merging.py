@@ -8,8 +8,8 @@ from ringfence.triage.surges import TIMES_EXPECTED
 
 _MOSTLY = 0.8
 _MANY_HOSTS = 3  # incidents of hosts within one surge, which then is the event
-_HIGHEST_TIMES = 100  # Beyond so many times the usual, only its size makes an incident more important.
-_SPECIFIC_FIRST = ("pair", "source", "surge", "row")
+HIGHEST_TIMES = 100  # Beyond so many times the usual, only its size makes an incident more important.
+_SPECIFIC_FIRST = ("pair", "source", "surge", "entity", "row")
 
 
 def chosen(candidates: list[Candidate], evidence: Evidence) -> list[int]:
@@ -32,7 +32,7 @@ class _Merger:
         """It grows with the number of unexpected rows, and with how unusual they are."""
         candidate = self.candidates[index]
         unexpected = max(self.sizes[index] - candidate.expected, 1)
-        return log10(unexpected) + log10(min(candidate.times, _HIGHEST_TIMES))
+        return log10(unexpected) + log10(min(candidate.times, HIGHEST_TIMES))
 
     def drop_repeats(self) -> None:
         """Of two candidates with nearly the same rows, the more specific stays; or else the one found first."""
@@ -66,7 +66,7 @@ class _Merger:
                 self.kept.remove(surge)
 
     def drop_covered_rows(self) -> None:
-        for row in reversed(self._of("row")):
+        for row in reversed(self._of("entity", "row")):
             if self.evidence.shared(row, self.kept - {row}) == self.sizes[row]:
                 self.kept.remove(row)
 

@@ -34,7 +34,7 @@ def find_candidates(reading: Reading, survey: Survey, job: Job) -> list[Candidat
     if past := reading.model.past:
         sample = survey.sample.rows
         found += _of_hosts(reading, survey, past, job)
-        rules, seconds = reading.model.rules, _span(reading.seconds(sample))
+        rules, seconds = reading.model.rules.boxes, _span(reading.seconds(sample))
         found += find_surges(rules.schema, past, sample, survey.heard, seconds, _crowds_of_alerts(rules, past, sample))
     found += find_rows(reading, survey, found)
     return [_fit_for_sql(candidate, survey) for candidate in found]
@@ -48,7 +48,7 @@ def _of_hosts(reading: Reading, survey: Survey, past: Past, job: Job) -> list[Ca
         log.warning(f"The rows have no column {meter.columns['source']!r}, so no source or pair was looked at.")
         return []
     comparison = Comparison(survey.traffic, past.hosts, meter, survey.sample.rows, survey.heard / past.rows)
-    flagged = past.sample.filter(model.rules.is_anomaly(past.sample))
+    flagged = past.sample.filter(model.rules.boxes.is_anomaly(past.sample))
     past_alerts = plain_flows(flagged, meter).group_by("source").agg(alerts=pl.len() * past.weight)
     rate = model.summary.expected_rate if model.summary else _USUAL_RATE
     return [

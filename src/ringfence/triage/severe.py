@@ -1,38 +1,108 @@
 """Rows that are worth a look by themselves, by the rules or by the detector. Those with one cause make one incident."""
 
-from collections.abc import Iterator
-from math import inf
+from math import inf, log10
 
 import numpy as np
 import polars as pl
 
 from ringfence.data.schema import Feature
-from ringfence.detectors.ledger import row_keys
 from ringfence.model import Model
-from ringfence.rules.signature import Signature, Term
-from ringfence.triage.bins import named, span_around
-from ringfence.triage.boxes import MOST_COLUMNS
-from ringfence.triage.candidate import Candidate, knowing_values
+from ringfence.rules.findings import FINDING, MANY_VALUES
+from ringfence.rules.guards.judging import GUARDED
+from ringfence.rules.guards.view import entity_keys, texts
+from ringfence.rules.text import spell_name
+from ringfence.triage.candidate import Candidate
+from ringfence.triage.describing import Describer
+from ringfence.triage.merging import HIGHEST_TIMES
+from ringfence.triage.surges import TIMES_EXPECTED
 from ringfence.triage.survey import RARER, Reading, Severe, Survey
 
 MOST_ROW_INCIDENTS = 10
 DETECTOR_ROWS = 50_000
 _FARTHER = 2.0  # than the baseline's remote rows are from its median one, by the detector's scores
 _REMOTE = 0.999  # The few rows beyond this quantile may be faults.
-_MOST_VALUES = 20  # in a term's list
+_FEWEST_IN_A_CROWD = 3
 
 
 def find_rows(reading: Reading, survey: Survey, others: list[Candidate]) -> list[Candidate]:
     """The incidents of severe rows that none of the `others` holds, most severe first."""
+    model, sample, severe = reading.model, survey.sample.rows, survey.severe
     least = reading.least_severity(survey.rows)
-    severe = survey.severe.filter(survey.severe.accounts["severity"].to_numpy() >= least)
-    sample = survey.sample.rows
-    if reading.model.has_detector and (found := _by_the_detector(reading.model, sample, least)):
+    if model.has_detector and (found := _by_the_detector(model, sample, least)):
         severe = severe.merge(found)
     for other in others:
         if severe.rows.height:
             severe = severe.filter(~other.signature.selects(severe.rows))
-    return list(_Describer(reading, survey, severe).candidates()) if severe.rows.height else []
+    accounts = _grouped(severe, least, survey.heard, reading.lists_mild_rows)
+    is_listed = accounts["is_listed"].to_numpy()
+    if not is_listed.any():
+        return []
+
+    rows, accounts = severe.rows.filter(is_listed), accounts.filter(is_listed)
+    describer = Describer([*model.rules.schema.features, *_who(reading, sample)], rows, sample)
+    waiting, candidates = np.ones(rows.height, bool), list[Candidate]()
+    importance = pl.len().over("group").log10() + pl.col("powers").clip(upper_bound=log10(HIGHEST_TIMES))
+    while waiting.any() and len(candidates) < MOST_ROW_INCIDENTS:
+        lead = (
+            accounts.filter(waiting)
+            .sort(importance, "severity", descending=True, maintain_order=True)
+            .row(0, named=True)
+        )
+        group = waiting & (accounts["group"] == lead["group"]).to_numpy()
+        signature = describer.signature(group, lead["entity"] if lead["who"] else lead["feature"])
+        waiting &= ~(group | signature.selects(rows))
+
+        times = 10 ** min(lead["powers"], 9)
+        before = None if model.past is None else round(signature.selects(model.past.sample).sum() * model.past.weight)
+        expected = before * survey.heard / model.past.rows if before and model.past else 0.0
+        candidates.append(
+            Candidate(
+                "entity" if lead["who"] else "row",
+                signature,
+                lead["reason"],
+                lead["who"] or "",
+                times,
+                expected,
+                before,
+            )
+        )
+    return candidates
+
+
+def _grouped(severe: Severe, least: float, rows: int, lists_all: bool) -> pl.DataFrame:
+    """The accounts with each row's `group`, its rarity in `powers` of ten, and whether the row `is_listed`.
+
+    An entity's alerts add up, and if they are severe together, `who` names it. Other rows are grouped by their cause.
+    """
+    severity, is_entity = pl.col("severity"), pl.col("who").is_not_null()
+    accounts = _with_entities(severe)
+    add_up = (severity.sum().over("key") >= least) & (pl.len().over("key") > 1)
+    accounts = accounts.with_columns(who=pl.when(add_up).then("who"))
+    cause = pl.concat_str(FINDING, separator="\0")
+    accounts = accounts.with_columns(group=pl.when(is_entity).then("key").otherwise(cause))
+
+    # Rows that break a guard lie in no box, so the search for surges cannot see that they are many.
+    size, worst = pl.len().over("group"), severity.max().over("group")
+    times_expected = size / rows * 10 ** severity.min().over("group")
+    is_crowd = (pl.col("rule") == GUARDED) & (size >= _FEWEST_IN_A_CROWD) & (times_expected >= TIMES_EXPECTED)
+    powers = pl.when(is_crowd).then(times_expected.log10()).otherwise(0).clip(worst - least + RARER)
+    # In a file by itself, the rarest of many merchants are flagged for being rare, which is no news.
+    is_long_tail = lists_all & (pl.col("value") == MANY_VALUES).fill_null(False)
+    return accounts.with_columns(
+        powers=pl.when(is_long_tail).then(-9).otherwise(powers if not lists_all else worst - least + RARER),
+        is_listed=is_entity | is_crowd | (severity >= least) | (lists_all & (severity >= worst - 1)),
+    )
+
+
+def _with_entities(severe: Severe) -> pl.DataFrame:
+    """Where an entity's past flagged a row: `who` that is in words, and a `key` for it."""
+    accounts = severe.accounts.with_columns(who=pl.lit(None, pl.String), key=pl.lit(None, pl.String))
+    for entity in accounts["entity"].drop_nulls().unique():
+        is_its = pl.when(pl.col("entity") == entity)
+        who = is_its.then(pl.lit(f"{spell_name(entity)} " + texts(severe.rows[entity]))).otherwise("who")
+        key = is_its.then(pl.lit(f"{entity}\0" + entity_keys(severe.rows[entity]))).otherwise("key")
+        accounts = accounts.with_columns(who=who, key=key)
+    return accounts
 
 
 def _by_the_detector(model: Model, rows: pl.DataFrame, least: float) -> Severe | None:
@@ -55,92 +125,25 @@ def _by_the_detector(model: Model, rows: pl.DataFrame, least: float) -> Severe |
     accounts = {
         "severity": least + np.log10(distance[farthest] / _FARTHER),
         "reason": reasons,
-        "rule": pl.Series(model.rules.first_rule(rows), dtype=pl.Int32),
+        "rule": pl.Series(model.rules.boxes.first_rule(rows), dtype=pl.Int32),
         "feature": [next((name for name in names if reason.startswith(f"{name} is ")), names[0]) for reason in reasons],
         "allowed": "",
+        "entity": pl.Series([None] * rows.height, dtype=pl.String),
+        "value": pl.Series([None] * rows.height, dtype=pl.String),
     }
     return Severe(rows, pl.DataFrame(accounts))
 
 
-class _Describer:
-    """Gives each group of severe rows a signature that selects as few ordinary rows as it can."""
-
-    def __init__(self, reading: Reading, survey: Survey, severe: Severe) -> None:
-        self.severe, self.past, self.rows = severe, reading.model.past, survey.heard
-        self.least = reading.least_severity(survey.rows)
-        sample = survey.sample.rows
-        self.schema = knowing_values([*reading.model.rules.schema.features, *_ends(reading, sample)], severe.rows)
-        self.matrix = self.schema.encode(severe.rows)
-        sampled = self.schema.encode(sample)
-        self.ordinary = sampled[~np.isin(row_keys(sampled), row_keys(self.matrix))]
-
-    def candidates(self) -> Iterator[Candidate]:
-        accounts = self.severe.accounts
-        waiting = np.ones(accounts.height, bool)
-        severities = accounts["severity"].to_numpy()
-        causes = accounts.select(pl.struct("rule", "feature", "allowed").rank("dense")).to_series().to_numpy()
-        for _ in range(MOST_ROW_INCIDENTS):
-            if not waiting.any():
-                return
-            lead = int(np.where(waiting, severities, -inf).argmax())
-            group = waiting & (causes == causes[lead])
-            signature = self._signature(self.matrix[group], self.schema.names.index(accounts["feature"][lead]))
-            waiting &= ~(group | signature.selects(self.severe.rows))
-            yield self._candidate(signature, accounts["reason"][lead], severities[lead])
-
-    def _candidate(self, signature: Signature, reason: str, severity: float) -> Candidate:
-        times = 10 ** min(severity - self.least + RARER, 9)
-        if self.past is None:
-            return Candidate("row", signature, reason, "", times, 0.0, None)
-        before = signature.selects(self.past.sample).sum() * self.past.weight
-        return Candidate("row", signature, reason, "", times, before * self.rows / self.past.rows, round(before))
-
-    def _signature(self, group: np.ndarray, lead: int) -> Signature:
-        """One bound on a column is plainer than two, so two are used only where they keep out more rows."""
-        plain, rest = self._narrowest(group, lead, bounds=1)
-        if rest > len(group) // 10:
-            tight, fewer = self._narrowest(group, lead, bounds=2)
-            return tight if fewer < rest else plain
-        return plain
-
-    def _narrowest(self, group: np.ndarray, lead: int, bounds: int) -> tuple[Signature, int]:
-        """The column that leads their reason, and then each that keeps out most ordinary rows; and how many pass."""
-        passing, terms = self.ordinary, dict[int, Term]()
-        while len(terms) < MOST_COLUMNS and (not terms or len(passing)):
-            columns = [column for column in range(group.shape[1]) if column not in terms] if terms else [lead]
-            options = [(column, term) for column in columns for term in self._terms(group, column, bounds)]
-            kept = [self._passes(term, passing[:, column], column) for column, term in options]
-            best = min(range(len(options)), key=lambda at: kept[at].sum(), default=None)
-            if best is None or (terms and kept[best].all()):
-                break
-            terms[options[best][0]] = options[best][1]
-            passing = passing[kept[best]]
-        return Signature(tuple(terms.values())), len(passing)
-
-    def _terms(self, group: np.ndarray, column: int, bounds: int) -> list[Term]:
-        """Tests on this column that all the group passes."""
-        feature, values = self.schema.features[column], group[:, column]
-        present = np.unique(values[~np.isnan(values)])
-        missing = bool(np.isnan(values).any())
-        if not len(present):
-            return [Term(feature.name, feature.kind, missing=True)]
-        if feature.is_nominal and (feature.kind == "category" or len(present) <= _MOST_VALUES):
-            return [Term(feature.name, feature.kind, named(feature, present), missing=missing)]
-        low, high = span_around(feature, present[0], present[-1], self.ordinary[:, column])
-        spans = [(low, inf), (-inf, high)] if bounds == 1 else [(low, high)]
-        return [Term.between(feature, *span, missing) for span in spans]
-
-    def _passes(self, term: Term, values: np.ndarray, column: int) -> np.ndarray:
-        feature = self.schema.features[column]
-        low, high = term.condition.span or (inf, -inf)
-        listed = [feature.categories.index(value) for value in term.values] if term.kind == "category" else term.values
-        return np.isin(values, listed) | ((low <= values) & (values <= high)) | (np.isnan(values) & term.missing)
+def _who(reading: Reading, sample: pl.DataFrame) -> list[Feature]:
+    """The addresses and entities, which tell a few rows from the rest better than any measure does."""
+    model, ends = reading.model, reading.meter.columns if reading.meter else {}
+    names = dict.fromkeys([*(ends[end] for end in ("source", "destination") if end in ends), *reading.entities])
+    known = model.rules.schema.names
+    usable = (name for name in names if name in sample and name not in known)
+    stored = (name for name in usable if not model.past or name in model.past.sample)
+    return [Feature(name, "code" if _has_small_numbers(sample[name]) else "category") for name in stored]
 
 
-def _ends(reading: Reading, sample: pl.DataFrame) -> list[Feature]:
-    """The addresses, which tell a few flows from the rest better than any measure does."""
-    past, known = reading.model.past, reading.model.rules.schema.names
-    columns = reading.meter.columns if reading.meter else {}
-    names = [columns[end] for end in ("source", "destination") if end in columns]
-    usable = (name for name in names if name in sample and name not in known and (not past or name in past.sample))
-    return [Feature(name, "code" if sample.schema[name].is_numeric() else "category") for name in usable]
+def _has_small_numbers(column: pl.Series) -> bool:
+    """A card's sixteen digits are more than a float holds."""
+    return column.dtype.is_numeric() and (column.cast(pl.Float64).abs() < 2.0**53).all()

@@ -16,6 +16,7 @@ from ringfence.model import Model
 from ringfence.network.meters import Meter
 from ringfence.network.traffic import Traffic, plain_flows, seconds_of, shown
 from ringfence.rules.evaluator import first_rule
+from ringfence.rules.guards.judging import any_broken
 
 SAMPLE_ROWS = (5000, 50_000)  # the fewer, the wider the table
 _SAMPLE_CELLS = 5_000_000
@@ -31,6 +32,7 @@ class Reading:
     model: Model
     mutes: Mutes | None
     fewest_rows: int = 100
+    lists_mild_rows: bool = False
 
     def least_severity(self, rows: int) -> float:
         """What makes a row worth a look by itself, among so many."""
@@ -46,13 +48,16 @@ class Reading:
     def clock(self) -> str | None:
         """The column that says when each row happened."""
         model = self.model
-        period = model.summary and model.summary.period
-        return (period and period.column) or (model.meter and model.meter.columns.get("time")) or None
+        return (model.summary and model.summary.clock) or (model.meter and model.meter.columns.get("time")) or None
+
+    @property
+    def entities(self) -> list[str]:
+        return list(dict.fromkeys(guard.entity for guard in self.model.rules.guards if hasattr(guard, "entity")))
 
     def rows(self, batch: Batch) -> tuple[pl.DataFrame, np.ndarray]:
         """The rows that are not muted, as the rules read them; and for each row of the batch, whether it is one."""
         rows = self.model.prepare(batch.rows)
-        named = [self.clock, *(self.model.meter.columns.values() if self.model.meter else ())]
+        named = [self.clock, *self.entities, *(self.model.meter.columns.values() if self.model.meter else ())]
         rows = _under_their_names(rows, [name for name in named if name])
         if not (self.mutes and self.mutes.entries):
             return rows, np.ones(rows.height, bool)
@@ -103,14 +108,16 @@ class Survey:
         """The survey of one batch."""
         rules = reading.model.rules
         rows, _ = reading.rows(batch)
-        matrix = rules.schema.encode(rows)
-        is_flagged = first_rule(matrix, rules.tables) == 0
-        flagged = np.flatnonzero(is_flagged)
+        view = rules.view(rows)
+        outside = np.flatnonzero(first_rule(view.matrix, rules.tables) == 0)
+        is_flagged = any_broken(rules.guards, view)
+        is_severe = is_flagged.copy()  # A guard's mild alerts may add up.
+        is_flagged[outside] = True
         # The input has at least as many rows as have come so far, so a milder row cannot matter.
-        least = reading.least_severity(place.row + batch.rows.height)
-        is_severe = rules.explainer.severities(matrix, flagged) >= least
-        severe = rows[flagged[is_severe]]
-        accounts = rules.alerts(severe).select("severity", "reason", "rule", "feature", "allowed")
+        least = 0 if reading.lists_mild_rows else reading.least_severity(place.row + batch.rows.height)
+        is_severe[outside[rules.explainer.severities(view.matrix, outside) >= least]] = True
+        severe = rows.filter(is_severe)
+        accounts = rules.alerts(severe).select("severity", "reason", "rule", "feature", "allowed", "entity", "value")
 
         traffic = None
         if reading.meter and reading.meter.columns.get("source") in rows.columns:
@@ -120,7 +127,7 @@ class Survey:
         return cls(
             rows=batch.rows.height,
             muted=batch.rows.height - rows.height,
-            flagged=len(flagged),
+            flagged=int(is_flagged.sum()),
             sample=Sample.of(rows, None, size, keys_at(_SEED, place)),
             severe=Severe(severe, accounts).thinned(),
             traffic=traffic,

@@ -56,14 +56,16 @@ def _summary(candidate: Candidate, rows: int, time: str, sources: list[str], tar
         expected = round(candidate.expected)
         claim = f"{count(rows, 'row')} with {candidate.signature}"
         usual = f"the baseline predicts about {expected:,}" if expected else "the baseline predicts none"
-    elif candidate.kind == "row":
-        claim = count(rows, "row")
+    elif candidate.kind in ("row", "entity"):
+        claim = " of ".join(filter(None, [count(rows, "row"), candidate.usual]))
         usual = candidate.claim if rows == 1 else f"in the worst, {candidate.claim}"
     else:
         claim, usual = candidate.claim, candidate.usual
         against = _party("against", targets, "host") if len(targets) <= 2 else ""
         ends = f"{against} {service}".strip() if candidate.kind == "source" else ""
-    return f"{', '.join(filter(None, [claim, ends, time]))}{':' if candidate.kind == 'row' else ';'} {usual}."
+    return (
+        f"{', '.join(filter(None, [claim, ends, time]))}{':' if candidate.kind in ('row', 'entity') else ';'} {usual}."
+    )
 
 
 def _party(preposition: str, values: list[str], noun: str) -> str:

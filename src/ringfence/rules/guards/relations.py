@@ -1,0 +1,90 @@
+"""Sums, products, ratios and orderings of columns."""
+
+from functools import reduce
+from math import log10
+from operator import add, mul
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from ringfence.rules.guards.view import Lookup, View, accounts, numbers
+from ringfence.rules.text import shortest_decimal, spell, spell_name
+
+type Share = Annotated[float, msgspec.Meta(gt=0, le=1)]
+type Slack = Annotated[float, msgspec.Meta(ge=0)]
+
+
+class Relation(msgspec.Struct, frozen=True, tag="relation", tag_field="kind", forbid_unknown_fields=True):
+    """The column `result` is one of the `factors` times the sum or product of the columns `terms`, or at most that.
+
+    It may be off by `slack` and by the share `relative` of itself. A row that lacks one of the numbers passes.
+    `breached` is the share of baseline rows that did not.
+
+    >>> print(Relation("total", "=", "*", ("price", "quantity"), slack=0.015))
+    total = price * quantity, to within 0.015
+    """
+
+    result: str
+    test: Literal["=", "<="]
+    operator: Literal["+", "*"]
+    terms: Annotated[tuple[str, ...], msgspec.Meta(min_length=1, max_length=2)]
+    factors: Annotated[tuple[float, ...], msgspec.Meta(min_length=1)] = (1.0,)
+    slack: Slack = 0.0
+    relative: Slack = 0.0
+    breached: Share = 1e-3
+
+    @property
+    def numbers(self) -> tuple[str, ...]:
+        """The features that it reads."""
+        return self.result, *self.terms
+
+    def broken(self, view: View) -> np.ndarray:
+        result, plain = view.number(self.result), self._plain(view)
+        with np.errstate(all="ignore"):
+            tolerance = self.slack + self.relative * abs(result)
+            gaps = (result - factor * plain for factor in self.factors)
+            return np.logical_and.reduce([(abs(gap) if self.test == "=" else gap) > tolerance for gap in gaps])
+
+    def accounts(self, view: View) -> pl.DataFrame:
+        result = view.number(self.result)
+        expected = self.factors[0] * self._plain(view)
+        with np.errstate(all="ignore"):
+            severity = -log10(self.breached) + np.log10(1 + abs(result - expected) / np.maximum(abs(expected), 1e-9))
+        formula, at_most = self._formula(self.factors[0]), "at most " if self.test == "<=" else ""
+        rest = f"; it is usually {at_most}{formula}, which is " + numbers(expected)
+        return accounts(self.result, result, ("a relation", f"{at_most or 'only '}{formula}"), rest, severity)
+
+    def allowing(self, view: View) -> tuple[Relation, Lookup | None]:
+        """With the factors of these rows too, such as that of a discount. A row that has none widens the slack."""
+        relation = self
+        while (broken := np.flatnonzero(relation.broken(view))).size:
+            row = view.take(broken[:1])
+            result, plain = float(row.number(self.result)[0]), float(self._plain(row)[0])
+            if plain and np.isfinite(plain):
+                reach = max((self.slack + self.relative * abs(result)) / abs(plain) / 2, 0)
+                factor = shortest_decimal(result / plain - reach, result / plain + reach, result / plain)
+                change: dict[str, Any] = {"factors": (*relation.factors, factor), "relative": max(self.relative, 1e-9)}
+            else:
+                change = {"slack": min(2 * abs(result - plain), 1e308)}
+            relation = msgspec.structs.replace(relation, **change)
+            view = view.take(broken[1:])
+        return relation, None
+
+    def _plain(self, view: View) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return reduce(add if self.operator == "+" else mul, map(view.number, self.terms))
+
+    def _formula(self, factor: float) -> str:
+        plain = f" {self.operator} ".join(map(spell_name, self.terms))
+        if factor == 1:
+            return plain
+        return f"{spell(factor)} * {f'({plain})' if self.operator == '+' and len(self.terms) > 1 else plain}"
+
+    def __str__(self) -> str:
+        margins = [spell(self.slack)] if self.slack else []
+        if self.relative >= 1e-4:
+            margins.append(f"{spell(100 * self.relative)}%")
+        within = f", to within {' and '.join(margins)}" if margins else ""
+        return f"{spell_name(self.result)} {self.test} {' or '.join(map(self._formula, self.factors))}{within}"
