@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from ringfence.fitting.timeline import Timeline
+from ringfence.network.traffic import ticks_of
 from ringfence.rules.guards import Calendar
 from ringfence.rules.guards.calendar import DAY, Clock, weekdays_and_hours
 
@@ -17,8 +18,15 @@ def clock_of(rows: pl.DataFrame, timeline: Timeline | None) -> Clock | None:
     """The timeline's clock, if it tells dates. `rows` are the timeline's own."""
     if not (timeline and timeline.column and timeline.has_dates):
         return None
-    clocks = Clock(timeline.column), Clock(timeline.column, month_first=True)
-    return max(clocks, key=lambda clock: (clock.seconds(rows[clock.column]) == timeline.times).sum())
+    times = rows[timeline.column]
+    clocks = (Clock(times.name, month_first, _ticks(times)) for month_first in (False, True))
+    return max(clocks, key=lambda clock: (clock.seconds(times) == timeline.times).sum())
+
+
+def _ticks(times: pl.Series) -> int | None:
+    if times.dtype.is_numeric():
+        return ticks_of(times)
+    return 1 if times.dtype.is_temporal() or times.cast(pl.String).str.contains(r"^\d{4}-\d\d-\d\d").all() else None
 
 
 def find_calendar(clock: Clock, seconds: np.ndarray, share: float) -> list[Calendar]:

@@ -169,7 +169,7 @@ class Model:
         from ringfence.model.repair import repair
 
         judge = self.detector or self.rules.boxes
-        return repair(self.rules, judge.is_anomaly, self.prepare(rows))
+        return repair(self.rules.boxes, judge.is_anomaly, self.prepare(rows))
 
     def allow(self, rows: Rows) -> Model:
         """A model whose rules also allow `rows` and rows much like them. `rules.diff` says how much that opens."""

@@ -69,6 +69,12 @@ def seconds_of(times: pl.Series) -> pl.Series:
     return seconds.set(~is_plausible.fill_null(True), None) if is_plausible.sum() * 2 > seconds.count() else seconds
 
 
+def ticks_of(times: pl.Series) -> int | None:
+    """How many a column of numbers counts in a second; None for dates such as 20240131103000."""
+    ratio = pl.select((times / to_seconds(times)).fill_nan(None).median()).item() or 1
+    return next((ticks for ticks in (1, 10**3, 10**6, 10**9) if abs(ratio / ticks - 1) < 1e-6), None)
+
+
 @dataclass(frozen=True)
 class Traffic:
     """An entry for each pair (source, destination, port) and hour, in `parts` that are added up when they are many.

@@ -5,21 +5,19 @@ from datetime import UTC, datetime
 
 import polars as pl
 
-from ringfence.data.times import are_plausible, to_seconds
+from ringfence.data.times import are_plausible
+from ringfence.network.traffic import ticks_of
 from ringfence.rules.signature import Stretch
 
 _SORTABLE = r"^\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z|\+00:00)?$"
-_UNITS = (1, 10**3, 10**6, 10**9)
 
 
 def stretch_of(times: pl.Series, start: float, end: float) -> Stretch | None:
     """From `start` to `end`, in whole seconds, for a column with such `times`; None if SQL could not compare them."""
     times = times.drop_nulls()
     if times.dtype.is_numeric():
-        ratio = pl.select((times / to_seconds(times)).fill_nan(None).median()).item() or 1
-        unit = min(_UNITS, key=lambda each: abs(each - ratio))
-        is_count = abs(ratio / unit - 1) < 1e-6  # and not a date such as 20240131103000
-        return Stretch(times.name, start, end, (int(start) * unit, int(end) * unit)) if is_count else None
+        ticks = ticks_of(times)
+        return Stretch(times.name, start, end, (int(start) * ticks, int(end) * ticks)) if ticks else None
     if isinstance(times.dtype, pl.Datetime):
         separator, is_utc = " ", times.dtype.time_zone is not None
     elif times.dtype == pl.String and times.str.contains(_SORTABLE).all() and (found := re.match(_SORTABLE, times[0])):

@@ -37,7 +37,7 @@ class Describer:
         tried = []
         for style in styles:
             tried.append(self._narrowest(group, first, style))
-            if tried[-1][1] <= len(group) // 10:
+            if tried[-1][1] <= len(group) // 100:
                 break
         return min(tried, key=lambda outcome: outcome[1])[0]
 

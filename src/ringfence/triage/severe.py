@@ -87,7 +87,9 @@ def _grouped(severe: Severe, least: float, rows: int, lists_all: bool) -> pl.Dat
     is_crowd = (pl.col("rule") == GUARDED) & (size >= _FEWEST_IN_A_CROWD) & (times_expected >= TIMES_EXPECTED)
     powers = pl.when(is_crowd).then(times_expected.log10()).otherwise(0).clip(worst - least + RARER)
     # In a file by itself, the rarest of many merchants are flagged for being rare, which is no news.
-    is_long_tail = lists_all & (pl.col("value") == MANY_VALUES).fill_null(False)
+    has_many_values = ((pl.col("value") == MANY_VALUES).any() | (pl.col("value").n_unique() > 4)).over("group")
+    has_many_values &= pl.col("rule") == 0
+    is_long_tail = lists_all & has_many_values
     return accounts.with_columns(
         powers=pl.when(is_long_tail).then(-9).otherwise(powers if not lists_all else worst - least + RARER),
         is_listed=is_entity | is_crowd | (severity >= least) | (lists_all & (severity >= worst - 1)),

@@ -21,10 +21,15 @@ DAY, HOUR = 86_400, 3600
 
 
 class Clock(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A `column` of times. One row cannot show whether 03/04 has the month first, so the baseline has settled it."""
+    """A `column` of times. One row cannot show whether 03/04 has the month first, so the baseline has settled it.
+
+    For a database, `ticks` is how much the column rises in a second, with dates counting seconds; None if its
+    spelling is one that databases do not share.
+    """
 
     column: str
     month_first: bool = False
+    ticks: Annotated[int, msgspec.Meta(ge=1)] | None = None
 
     def seconds(self, times: pl.Series) -> np.ndarray:
         if self.month_first and times.dtype == pl.String:
