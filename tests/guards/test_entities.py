@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import ringfence as rf
 from ringfence.fitting.own_limits import Amounts
 from ringfence.rules.guards import OwnLimit
+from ringfence.rules.guards.day_counts import DayCounts
 from tests.guards.ledgers import FAULTS, ledger, totalled
 from tests.triage.events import assert_conditions_select_their_rows, the_incident
 
@@ -72,6 +73,18 @@ def test_tops_are_those_found_entity_by_entity(rows):
         aside = int(len(own) >= 10 and own[0] >= 3 * own[1])
         assert (tops.rows[entity], tops.aside[entity]) == (len(own), aside)
         assert tops.most[entity] == own[aside] if own else np.isnan(tops.most[entity])
+
+
+@given(st.integers(0, 5), st.lists(st.lists(st.tuples(st.integers(0, 3), st.integers(-8, 8)), max_size=12), max_size=5))
+def test_day_counts_are_those_of_brute_force(reach, batches):
+    counter, seen = DayCounts(reach), []
+    for batch in batches:
+        keys, days = np.array(batch, int).reshape(-1, 2).T
+        slow = []
+        for key, day in batch:
+            seen.append((key, day))
+            slow.append(sum(other == key and abs(then - day) <= reach for other, then in seen))
+        assert counter.add(pl.Series(keys).hash().to_numpy(), days).tolist() == slow
 
 
 def with_repeat_and_burst(later):

@@ -1,6 +1,5 @@
 """The counts that guards read: an entity's rows so far that day, and repeats. They run on from batch to batch."""
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -10,14 +9,12 @@ from ringfence._support.arguments import argument
 from ringfence.data.schema import Schema
 from ringfence.errors import InputError
 from ringfence.network.meters import Quantity
-from ringfence.network.sliding_counts import EVERY_STEP, REACH, SlidingCounts
 from ringfence.network.windows import SourceWindows
 from ringfence.rules.guards import Guard
 from ringfence.rules.guards.calendar import DAY, Clock
-from ringfence.rules.guards.entities import REPEATS, OwnLimit, Repeats
+from ringfence.rules.guards.day_counts import FURTHEST_DAY, DayCounts
+from ringfence.rules.guards.entities import REPEAT_DAYS, REPEATS, OwnLimit, Repeats
 from ringfence.rules.guards.view import View, entity_keys
-
-_REMEMBERED_DAYS = 4000  # A ledger may be sorted by vendor, and not by date.
 
 
 def counted_by(guards: Sequence[Guard]) -> dict[str, tuple[Clock, tuple[str, ...]]]:
@@ -39,7 +36,7 @@ class EntityCounts(SourceWindows):
     ) -> None:
         super().__init__(features, columns)
         self._schema, self._counts = schema, counted_by(guards)
-        self._days: dict[str, SlidingCounts] = defaultdict(lambda: SlidingCounts(_REMEMBERED_DAYS))
+        self._days = {name: DayCounts(REPEAT_DAYS if name == REPEATS else 0) for name in self._counts}
 
     def add(self, rows: pl.DataFrame) -> pl.DataFrame:
         rows = super().add(rows)
@@ -56,13 +53,15 @@ class EntityCounts(SourceWindows):
         )
 
     def _count_of(self, name: str, view: View, days: np.ndarray, same: tuple[str, ...]) -> pl.Series:
-        amounts = {feature.name for feature in self._schema.features if not feature.is_nominal}
-        parts = [
-            view.column(each).cast(pl.Float64) if each in amounts else entity_keys(view.column(each)) for each in same
-        ]
-        is_known = (abs(days) < 1e6) & parts[0].is_not_null().to_numpy()
-        keys = pl.DataFrame(parts).hash_rows().to_numpy()[is_known]
-        reach = np.full(len(keys), EVERY_STEP if name == REPEATS else 1 << REACH, np.uint16)
+        parts = [self._comparable(view.column(each), each) for each in same]
+        is_known = (abs(days) <= FURTHEST_DAY) & parts[0].is_not_null().to_numpy()
+        keys = pl.DataFrame(parts).hash_rows().to_numpy()
         counts = np.full(len(days), np.nan)
-        counts[is_known] = self._days[name].add(keys, days[is_known].astype(np.int32), reach)[0]
+        counts[is_known] = self._days[name].add(keys[is_known], days[is_known].astype(np.int64))
         return pl.Series(name, counts, nan_to_null=True).cast(pl.Int64)
+
+    def _comparable(self, column: pl.Series, name: str) -> pl.Series:
+        """A feature has its one spelling already, but a later batch may have wider numbers."""
+        if name not in self._schema.names:
+            return entity_keys(column)
+        return column.cast(pl.Float64) if column.dtype.is_numeric() else column

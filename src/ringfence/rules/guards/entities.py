@@ -12,7 +12,8 @@ from ringfence.rules.guards.relations import Share
 from ringfence.rules.guards.view import Lookup, View, accounts, entity_keys, find, numbers, pair_hashes, texts
 from ringfence.rules.text import spell_name
 
-REPEATS = "repeats_in_5_days"
+REPEAT_DAYS = 5
+REPEATS = f"repeats_in_{REPEAT_DAYS}_days"
 
 
 def daily_count(entity: str) -> str:

@@ -24,8 +24,8 @@ def entity_keys(column: pl.Series) -> pl.Series:
         column = column.cast(pl.Int64, strict=False)
     if column.dtype.is_integer():
         return column.cast(pl.String).str.strip_chars_start("0")
-    text = column.cast(pl.String).str.strip_chars().replace("", None)
-    return text.str.to_lowercase().str.strip_chars_start("0")
+    text = column.cast(pl.String).str.strip_chars()
+    return text.set(text == "", None).str.to_lowercase().str.strip_chars_start("0")
 
 
 @dataclass(frozen=True, eq=False)
