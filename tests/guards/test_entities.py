@@ -170,7 +170,7 @@ def test_the_commands(run, later):
 
 def test_one_dirty_file_in_one_command(run):
     clean = ledger(8)
-    faults = [FAULTS[name][0](clean[start : start + 5]) for name, start in (("sunday", 100), ("total", 900))]
+    faults = [FAULTS[name][0](ledger(1, week).head(5)) for name, week in (("sunday", 2), ("total", 5))]
     rows = pl.concat([clean, *faults]).sort("posted")
     rows.write_csv("ledger.csv")
     result = run("triage ledger.csv --rows odd.csv")

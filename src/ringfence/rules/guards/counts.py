@@ -14,7 +14,9 @@ from ringfence.rules.guards import Guard
 from ringfence.rules.guards.calendar import DAY, Clock
 from ringfence.rules.guards.day_counts import FURTHEST_DAY, DayCounts
 from ringfence.rules.guards.entities import REPEAT_DAYS, REPEATS, OwnLimit, Repeats
-from ringfence.rules.guards.view import View, entity_keys
+from ringfence.rules.guards.view import View
+
+_NO_ENTITY = pl.Series([None], dtype=pl.String).hash().item()
 
 
 def counted_by(guards: Sequence[Guard]) -> dict[str, tuple[Clock, tuple[str, ...]]]:
@@ -53,15 +55,16 @@ class EntityCounts(SourceWindows):
         )
 
     def _count_of(self, name: str, view: View, days: np.ndarray, same: tuple[str, ...]) -> pl.Series:
-        parts = [self._comparable(view.column(each), each) for each in same]
-        is_known = (abs(days) <= FURTHEST_DAY) & parts[0].is_not_null().to_numpy()
+        parts = {each: self._comparable(view, each) for each in same}
+        is_known = (abs(days) <= FURTHEST_DAY) & (view.hashes(same[0]) != _NO_ENTITY)
         keys = pl.DataFrame(parts).hash_rows().to_numpy()
         counts = np.full(len(days), np.nan)
         counts[is_known] = self._days[name].add(keys[is_known], days[is_known].astype(np.int64))
         return pl.Series(name, counts, nan_to_null=True).cast(pl.Int64)
 
-    def _comparable(self, column: pl.Series, name: str) -> pl.Series:
+    def _comparable(self, view: View, name: str) -> pl.Series | np.ndarray:
         """A feature has its one spelling already, but a later batch may have wider numbers."""
         if name not in self._schema.names:
-            return entity_keys(column)
+            return view.hashes(name)
+        column = view.column(name)
         return column.cast(pl.Float64) if column.dtype.is_numeric() else column
