@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from pyod.models.ecod import ECOD
 from pyod.models.knn import KNN
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import IsolationForest
@@ -168,7 +167,6 @@ def test_a_pipeline_that_encodes_categories_itself():
         (lambda rows: "high", 1, "one number for each row"),
         (lambda rows: from_centres(rows) + np.random.default_rng().random(len(rows)), 4, "is random"),
         (lambda rows: from_centres(rows) / from_centres(rows).max(), 0.9, "alone and in a batch"),
-        (ECOD().fit(clusters(300)), None, "alone and in a batch"),
         (IsolationForest(), None, "not fitted"),
         (rf.KNN(), None, "not fitted"),
         (LocalOutlierFactor().fit(clusters(300)), None, "novelty=True"),

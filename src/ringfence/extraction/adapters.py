@@ -7,10 +7,12 @@ import narwhals as nw
 import numpy as np
 
 from ringfence._support.arguments import argument
-from ringfence.data.schema import Rows, Schema
+from ringfence.data.schema import Rows, Schema, as_frame
 from ringfence.errors import InputError
 from ringfence.extraction.blackbox import BlackBox, ScoredRows
-from ringfence.extraction.decoding import decoder
+from ringfence.extraction.decoding import decoder, take
+from ringfence.extraction.tails import TailScores, tail_method
+from ringfence.extraction.unread import unread_columns
 
 # A detector's stored training scores are taken for those of the given rows if they rank them at least this alike.
 SAME_ROWS_CORRELATION = 0.7
@@ -25,11 +27,15 @@ SIGN_SHARE = 0.1
 
 
 class _Scorer(NamedTuple):
-    """A detector's calls, on rows as the user has them. `training_scores` are out of sample, if it has such."""
+    """A detector's calls, on rows as the user has them. `training_scores` are out of sample, if it has such.
+
+    `transform` gives what the last step of a pipeline gets to see.
+    """
 
     score: Callable[[Rows], Any]
     threshold: float | None
     training_scores: Callable[[Rows], Any] | None = None
+    transform: Callable[[Rows], Any] | None = None
 
 
 def own_detector(detector: Any) -> Any:
@@ -82,8 +88,9 @@ def _adapt_outside(scorer: _Scorer, X: Rows) -> tuple[BlackBox, ScoredRows]:
     """The black box, once it has been seen to behave on the rows `X`. Its threshold is NaN if it has none."""
     if not nw.dependencies.is_into_dataframe(X):
         X = np.asarray(X)
-    schema = Schema.infer(X)
-    matrix = schema.encode(X)
+    read = as_frame(X).drop(_unread(scorer, X))
+    schema = Schema.infer(read)
+    matrix = schema.encode(read)
     decode = decoder(schema, X, matrix)
 
     scores = _as_scores(scorer.score(X), len(matrix))
@@ -95,7 +102,7 @@ def _adapt_outside(scorer: _Scorer, X: Rows) -> tuple[BlackBox, ScoredRows]:
     scores = np.nan_to_num(scores)
 
     def score_again(chosen: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(_as_scores(scorer.score(_take(X, chosen)), len(chosen)))
+        return np.nan_to_num(_as_scores(scorer.score(take(X, chosen)), len(chosen)))
 
     def score_made_up(rows: np.ndarray) -> np.ndarray:
         # A made-up row that the detector cannot score counts as an anomaly.
@@ -107,6 +114,17 @@ def _adapt_outside(scorer: _Scorer, X: Rows) -> tuple[BlackBox, ScoredRows]:
     return BlackBox(schema, score_made_up, threshold), ScoredRows(matrix, _out_of_sample(scorer, X, scores))
 
 
+def _unread(scorer: _Scorer, X: Rows) -> list[str]:
+    """The columns that get no bounds: those that a pipeline drops, and times that change no score.
+
+    Other columns that change no score keep theirs. A detector may be blind to one just because it has not varied yet.
+    """
+    types = as_frame(X).schema
+    times = [name for name, dtype in types.items() if dtype.is_temporal()]
+    unread = unread_columns(scorer.transform, X, types) if scorer.transform else unread_columns(scorer.score, X, times)
+    return unread if len(unread) < len(types) else []
+
+
 def _recognise(detector: Any) -> _Scorer:
     if _is_pipeline(detector):
         return _pipeline_scorer(detector)
@@ -115,7 +133,9 @@ def _recognise(detector: Any) -> _Scorer:
     if _is_ours(detector):
         return _Scorer(detector.anomaly_score, detector.threshold_, lambda X: detector.fresh_scores(detector.encode(X)))
     if hasattr(detector, "decision_scores_"):  # PyOD
-        return _Scorer(detector.decision_function, detector.threshold_, lambda X: detector.decision_scores_)
+        method = tail_method(detector)
+        score = TailScores(method, detector.X_train) if method else detector.decision_function
+        return _Scorer(score, detector.threshold_, lambda X: detector.decision_scores_)
     if hasattr(detector, "score_samples"):
         return _scikit_learn_scorer(detector)
     if callable(detector) and not isinstance(detector, type):
@@ -134,7 +154,8 @@ def _pipeline_scorer(pipeline: Any) -> _Scorer:
         return lambda rows: call(transform(rows))
 
     training_scores = None if last.training_scores is None else after_transform(last.training_scores)
-    return _Scorer(after_transform(last.score), last.threshold, training_scores)
+    to_last_step = transform if last.transform is None else after_transform(last.transform)
+    return _Scorer(after_transform(last.score), last.threshold, training_scores, to_last_step)
 
 
 def _scikit_learn_scorer(detector: Any) -> _Scorer:
@@ -221,7 +242,3 @@ def _out_of_sample(scorer: _Scorer, X: Rows, scores: np.ndarray) -> np.ndarray:
     if not np.ptp(scores):
         return stored
     return stored if spearmanr(stored, scores).statistic > SAME_ROWS_CORRELATION else scores
-
-
-def _take(X: Rows, rows: np.ndarray) -> Rows:
-    return X[rows] if isinstance(X, np.ndarray) else nw.from_native(X)[rows.tolist()].to_native()

@@ -7,6 +7,7 @@ import numpy as np
 
 from ringfence._support.arguments import argument
 from ringfence._support.parameters import require_count, require_range
+from ringfence.data.frames import has_names
 from ringfence.data.schema import Rows, Schema
 from ringfence.errors import InputError
 from ringfence.extraction.adapters import adapt, own_detector
@@ -14,6 +15,7 @@ from ringfence.extraction.blackbox import BlackBox, ScoredRows
 from ringfence.extraction.pipeline import refined_rules
 from ringfence.extraction.published import LEAVES, published_rules
 from ringfence.extraction.settings import Settings
+from ringfence.extraction.unread import at_full_width
 from ringfence.rules import Condition, RuleSet
 from ringfence.rules.annotation import annotated
 
@@ -36,6 +38,7 @@ def extract_rules(
 
     `detector` is fitted: ours, scikit-learn's, PyOD's, or a Pipeline that ends in one. Or it is a function from rows
     like `X` to scores. A score above the threshold is anomalous; scikit-learn's scores are `-score_samples`.
+    Columns that a Pipeline never reads get no bounds.
 
     `false_alarm_rate` is the share of fresh normal rows that the rules should flag. Our detectors bring their own,
     also in a Pipeline. Without a rate, the rules miss few of the detector's anomalies, and add some alarms.
@@ -56,7 +59,7 @@ def extract_rules(
             if value is not None:
                 raise InputError(f"{argument(name)} needs refinement. Leave it out, or set {argument('refine=True')}.")
         max_rules = LEAVES if max_rules is None else max_rules
-    settings = _settings(false_alarm_rate, max_rules, max_conditions)
+    settings = settings_for(false_alarm_rate, max_rules, max_conditions)
 
     ours = own_detector(detector)
     own_rate = None if ours is None else rate_of(ours, threshold)
@@ -66,6 +69,8 @@ def extract_rules(
     else:
         black_box, rows = adapt(detector, X, threshold, flagged_share=false_alarm_rate)
     rules = extract(black_box, rows, settings, random_state, refine)
+    if not has_names(X) and ours is not detector:
+        rules = at_full_width(rules, X)
     return annotated(rules, rules.complete(X)) if refine else rules
 
 
@@ -83,7 +88,7 @@ def extract_at_rate(
 
     `stretches` says in which stretch of time each row lies. The margins then allow for alarms that come in bursts.
     """
-    settings = _settings(rate, max_rules, max_conditions)
+    settings = settings_for(rate, max_rules, max_conditions)
     black_box, rows = adapt(detector, X)
     return extract(black_box, rows._replace(stretches=stretches), settings, random_state)
 
@@ -118,7 +123,10 @@ def extract(
     return _reordered(method(by_name, rows, settings, rng), back.tolist())
 
 
-def _settings(false_alarm_rate: float | None, max_rules: int | None, max_conditions: int | None) -> Settings:
+def settings_for(
+    false_alarm_rate: float | None, max_rules: int | None = None, max_conditions: int | None = None
+) -> Settings:
+    """The settings for these arguments, which are checked."""
     if false_alarm_rate is not None:
         require_range(argument("false_alarm_rate"), false_alarm_rate, 0, 1)
     for name, limit in (("max_rules", max_rules), ("max_conditions", max_conditions)):
