@@ -2,6 +2,7 @@
 
 from .checking import check_files as check_files
 from .checking.comparison import compare as compare
+from .data.pandas_results import to_pandas as to_pandas
 from .detectors.forest import IsolationForest as IsolationForest
 from .detectors.knn import KNN as KNN
 from .detectors.knn import RelativeKNN as RelativeKNN
