@@ -18,11 +18,14 @@ DETECTORS = {
     "autoencoder": "ringfence.detectors.neural:Autoencoder",
     "vae": "ringfence.detectors.neural:VAE",
 }
+# This one needs unlabelled rows beside the class, so only a fit with `like` chooses it.
+CONTRAST = "contrast"
+_LOADABLE = DETECTORS | {CONTRAST: "ringfence.detectors.contrast:Contrast"}
 
 
 def detector_class(name: str) -> type[Detector]:
-    """The class of the detector that has this name in `DETECTORS`."""
-    return resolve_name(DETECTORS[name])
+    """The class of the detector that has this name."""
+    return resolve_name(_LOADABLE[name])
 
 
 def default_detector(**params: Any) -> Detector:
@@ -33,6 +36,6 @@ def default_detector(**params: Any) -> Detector:
 def from_state(state: dict[str, Any]) -> Detector:
     """The detector whose `to_state` gave `state`."""
     name = state.get("name") if isinstance(state, dict) else None
-    if not isinstance(name, str) or name not in DETECTORS:
-        raise InputError(f"The stored detector is not one of {', '.join(DETECTORS)}. Fit the model again.")
+    if not isinstance(name, str) or name not in _LOADABLE:
+        raise InputError(f"The stored detector is not one of {', '.join(_LOADABLE)}. Fit the model again.")
     return detector_class(name).from_state(state)
