@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 
 from ringfence._support.wording import first_few
 from ringfence.cli.baseline_summary import describe_period, period_cautions, show_services, show_set_aside
+from ringfence.cli.match_summary import show_contrast
 from ringfence.cli.rules_summary import show_rules
 from ringfence.cli.terminal import inline, table
 from ringfence.cli.wording import count, heading, one_line, paragraph, percent
+from ringfence.detectors import CONTRAST
 
 if TYPE_CHECKING:
     from ringfence.model import Model
@@ -25,13 +27,18 @@ def show_fit(model: Model, path: Path, *, brief: bool) -> None:
         _show_rows(model, summary)
         _show_columns(model, summary, brief=brief)
         show_set_aside(summary, brief=brief)
-    show_rules(model, brief=brief)
+    is_contrast = bool(summary and summary.detector == CONTRAST)
+    show_rules(model, brief=brief and not is_contrast)  # Those rules are short enough to print whole.
     if summary:
         show_services(summary, path, brief=brief)
-        _show_quality(summary)
+        if is_contrast:
+            show_contrast(summary)
+        else:
+            _show_quality(summary)
         if summary.unlimited:
             _show_cost(summary.held_out, summary.unlimited)
-        _show_other_rows(summary)
+        if not is_contrast:
+            _show_other_rows(summary)
 
 
 def _show_rows(model: Model, summary: Summary) -> None:

@@ -14,6 +14,7 @@ from ringfence.errors import InputError
 from ringfence.extraction.extract import rate_of
 from ringfence.fitting.baseline import RARE, Baseline, make_baseline
 from ringfence.fitting.calibration import calibrate, fit_detector
+from ringfence.fitting.contrasting import ContrastTrial, can_contrast, without_names
 from ringfence.fitting.features import Named, choose_features, keeping_all_numbers, warn_of_labels
 from ringfence.fitting.options import choose_detector, choose_label
 from ringfence.fitting.selection import Selection
@@ -71,7 +72,8 @@ def fit(
 
     Args:
         label, normal: learn only from rows whose `label` column has the value, or one of the values, in `normal`.
-        like: in place of `normal`, where the class to learn is one that other rows should match.
+        like: in place of `normal`, where the class to learn is one that other rows should match. It is learned
+            against the rows with a blank label, unless there are hardly any or a detector is chosen.
         negatives: also learn from rows with other labels, as examples that must fall outside (SVDD).
         where: learn only from the rows for which this condition in SQL is true.
         leave_out: files of incidents from triage, whose rows are not learned from.
@@ -106,6 +108,7 @@ def fit(
     rng = np.random.default_rng(random_state)
     # A dirty file is judged itself, and a class is matched: neither is a past that should hold for a future.
     is_baseline = not (chosen.contamination or like is not None)
+    wants_contrast = like is not None and detector is None and not (negatives or nu or contamination or target)
 
     text = [*named.ignore, *named.categories, *filter(None, [label])]
     with training_job(data, text, flows, client) as job:
@@ -124,13 +127,19 @@ def fit(
         is_guarded = is_baseline and target not in export.FILTERS
         spared = [*named.wanted, *features.ports, *ADDED_COLUMNS] if is_guarded else features.names
         doubt = chosen.false_alarm_rate if set_aside and is_baseline and chosen.follows_its_rate else 0.0
-        baseline = make_baseline(rows, features, spared, timeline, flows.meter, doubt, rng)
 
-        others = baseline.schema.conform(sample.group(OTHER))
-        fit_detector(chosen, baseline, others if negatives else None)
-        trial = Trial(calibrate(chosen, baseline, rng), baseline, others, target, random_state)
+        trial: Trial
+        if wants_contrast and can_contrast(sample):
+            trial = ContrastTrial.fitted(sample, features, false_alarm_rate, random_state)
+            baseline, others, chosen = trial.baseline, trial.others, trial.calibration.for_later
+        else:
+            baseline = make_baseline(rows, features, spared, timeline, flows.meter, doubt, rng)
+            others = baseline.schema.conform(sample.group(OTHER))
+            fit_detector(chosen, baseline, others if negatives else None)
+            trial = Trial(calibrate(chosen, baseline, rng), baseline, others, target, random_state)
         outcome = trial.run(rate_of(chosen), **limits)
         rules = annotated(outcome.rules, baseline.rows).counting_from(flows.meter)
+        rules = without_names(rules) if isinstance(trial, ContrastTrial) else rules
         services = propose_services(rules, job, sample, selection, RARE * doubt) if is_baseline else ()
 
     matrix = baseline.schema.encode(baseline.rows)

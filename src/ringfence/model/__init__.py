@@ -22,6 +22,7 @@ from ringfence.errors import InputError
 from ringfence.model.attribution import detector_reasons, detector_severities
 from ringfence.model.baseline_file import Absent, read_beside, write_both
 from ringfence.model.checker import Checker
+from ringfence.model.matching import as_matches
 from ringfence.model.migrations import upgraded
 from ringfence.model.past import Past
 from ringfence.model.summary import Count, Summary
@@ -122,7 +123,7 @@ class Model:
             verdicts = verdicts.hstack(changes.select(pl.when(verdicts["anomaly"]).then(pl.all())))
         if not self.like:
             return verdicts
-        verdicts = verdicts.with_columns(~pl.col("anomaly")).rename({"anomaly": "matches"})
+        verdicts = as_matches(verdicts, self.rules, rows)
         if self.has_detector:
             below = np.searchsorted(detector.calibration_, scores) / len(detector.calibration_)
             verdicts.insert_column(1, pl.Series("similarity", (1 - below).round(4)))

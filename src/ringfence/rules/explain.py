@@ -122,6 +122,11 @@ class Explainer:
             number=pl.Series(np.where(is_out_of_range, shortened, np.nan), nan_to_null=True),
         )
 
+    def values_of(self, matrix: np.ndarray, feature: int, source: pl.DataFrame | None) -> pl.Series:
+        """Each row's value of one feature, as reasons spell it."""
+        rows = np.arange(len(matrix))
+        return self._values(self._shortened(matrix[:, feature]), rows, np.full(len(rows), feature), source)
+
     def _phrases(
         self, matrix: np.ndarray, rows: np.ndarray, features: np.ndarray, source: pl.DataFrame | None
     ) -> pl.Series:
