@@ -11,10 +11,10 @@ import numpy as np
 
 
 def tail_method(detector: Any) -> str | None:
-    """The name of the fitted `detector`, if it is ECOD or COPOD."""
-    names = (kind.__name__ for kind in type(detector).__mro__ if kind.__module__.startswith("pyod."))
-    method = next((name for name in names if name in ("ECOD", "COPOD")), None)
-    return method if hasattr(detector, "X_train") else None
+    """The name of the fitted `detector`, if it is ECOD or COPOD. A subclass may score in another way."""
+    kind = type(detector)
+    is_known = kind.__module__.startswith("pyod.") and kind.__name__ in ("ECOD", "COPOD")
+    return kind.__name__ if is_known and hasattr(detector, "X_train") else None
 
 
 class TailScores:
