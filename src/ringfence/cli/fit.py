@@ -28,7 +28,7 @@ def fit(
     ] = None,
     like: Annotated[
         list[str] | None,
-        _option("--like", "VALUE", "Learn the class with this label, safe or risky; `check` then says what matches."),
+        _option("--like", "VALUE", "Learn what sets this class apart from unlabelled rows; `check` finds matches."),
     ] = None,
     negatives: Annotated[
         bool, _option("--negatives", None, "Also learn from rows with other labels, which must fall outside (SVDD).")
