@@ -15,6 +15,8 @@ from ringfence.errors import InputError
 from ringfence.extraction.extract import rate_of
 from ringfence.fitting.baseline import RARE, Baseline, make_baseline
 from ringfence.fitting.calibration import calibrate, fit_detector
+from ringfence.fitting.contrasting import ContrastTrial, can_contrast, without_names
+from ringfence.fitting.drawing import draw, past_of
 from ringfence.fitting.entities import FOR_BOXES, likely_entities, only_judges, require_entities
 from ringfence.fitting.features import Named, choose_features, keeping_all_numbers, warn_of_labels
 from ringfence.fitting.guards import with_guards
@@ -39,9 +41,6 @@ from ringfence.network.windows import ADDED_COLUMNS
 from ringfence.rules import RuleSet
 from ringfence.rules.annotation import annotated
 
-FEWEST_ROWS = 5
-SAMPLE_ROWS = (50_000, 200_000)  # the more, the lower the false-alarm rate
-_ROWS_BEYOND_THRESHOLD = 50  # that a sample should hold, to place the threshold well
 _MEASURED_ROWS = 5000  # of those with another label, or none
 
 
@@ -75,7 +74,8 @@ def fit(
 
     Args:
         label, normal: learn only from rows whose `label` column has the value, or one of the values, in `normal`.
-        like: in place of `normal`, where the class to learn is one that other rows should match.
+        like: in place of `normal`, where the class to learn is one that other rows should match. It is learned
+            against the rows with a blank label, unless there are hardly any or a detector is chosen.
         negatives: also learn from rows with other labels, as examples that must fall outside (SVDD).
         entity: a column, or several, such as a card or a vendor. Rows are also judged against their entity's own past.
         where: learn only from the rows for which this condition in SQL is true.
@@ -111,6 +111,7 @@ def fit(
     rng = np.random.default_rng(random_state)
     # A dirty file is judged itself, and a class is matched: neither is a past that should hold for a future.
     is_baseline = not (chosen.contamination or like is not None)
+    wants_contrast = like is not None and detector is None and not (negatives or nu or contamination or target)
 
     entities = [entity] if isinstance(entity, str) else [*entity]
     if entities and (target or like is not None):
@@ -118,7 +119,7 @@ def fit(
 
     text = [*entities, *named.ignore, *named.categories, *filter(None, [label])]
     with training_job(data, text, flows, client) as job:
-        sample, traffic = _draw(job, selection, flows, named, chosen.false_alarm_rate, random_state)
+        sample, traffic = draw(job, selection, flows, named, chosen.false_alarm_rate, random_state)
         named = named.as_in(sample.rows.columns)
         if marked is None and not chosen.contamination:
             warn_of_labels(sample.rows, [*named.ignore, *named.wanted])
@@ -136,16 +137,23 @@ def fit(
         is_guarded = is_baseline and target not in export.FILTERS
         spared = [*named.wanted, *features.ports, *ADDED_COLUMNS] if is_guarded else features.names
         doubt = chosen.false_alarm_rate if set_aside and is_baseline and chosen.follows_its_rate else 0.0
-        baseline = make_baseline(rows, features, spared, timeline, flows.meter, doubt, rng)
 
-        others = baseline.schema.conform(sample.group(OTHER))
         asked = float(chosen.false_alarm_rate)
-        if entities:
-            chosen.set_params(false_alarm_rate=FOR_BOXES * asked)
-        fit_detector(chosen, baseline, others if negatives else None)
-        trial = Trial(calibrate(chosen, baseline, rng), baseline, others, target, random_state)
+        trial: Trial
+        if wants_contrast and can_contrast(sample):
+            trial = ContrastTrial.fitted(sample, features, false_alarm_rate, random_state)
+            baseline, others, chosen = trial.baseline, trial.others, trial.calibration.for_later
+            asked = float(chosen.false_alarm_rate)
+        else:
+            baseline = make_baseline(rows, features, spared, timeline, flows.meter, doubt, rng)
+            others = baseline.schema.conform(sample.group(OTHER))
+            if entities:
+                chosen.set_params(false_alarm_rate=FOR_BOXES * asked)
+            fit_detector(chosen, baseline, others if negatives else None)
+            trial = Trial(calibrate(chosen, baseline, rng), baseline, others, target, random_state)
         outcome = trial.run(rate_of(chosen), **limits)
         rules = annotated(outcome.rules, baseline.rows).counting_from(flows.meter)
+        rules = without_names(rules) if isinstance(trial, ContrastTrial) else rules
         services = propose_services(rules, job, sample, selection, RARE * doubt) if is_baseline else ()
         seeks_guards = not (is_array or target or like is not None or max_rules or max_conditions)
         rate = 2 * chosen.contamination or asked
@@ -186,53 +194,8 @@ def fit(
     )
     enforcement = export.assess(outcome.tried, baseline.rows.filter(trial.held), others if others.height else None)
     typical = typical_rows(baseline.schema, matrix, rules.first_rule(baseline.rows))
-    past = _past(baseline, summary, shown(flows.meter, named.ignore), traffic)
+    past = past_of(baseline, summary, shown(flows.meter, named.ignore), traffic)
     return Model(guarded, summary, flows.meter, enforcement, chosen, typical, past)
-
-
-class _Drawn(NamedTuple):
-    """What the first pass keeps. Flows with sources also have their `traffic`."""
-
-    sample: Sample
-    traffic: Traffic | None
-
-    def merge(self, later: _Drawn) -> _Drawn:
-        traffic = self.traffic and later.traffic and self.traffic.merge(later.traffic)
-        return _Drawn(self.sample.merge(later.sample), traffic)
-
-
-def _draw(job: Job, selection: Selection, flows: Flows, named: Named, rate: float, random_state: int | None) -> _Drawn:
-    size = int(np.clip(_ROWS_BEYOND_THRESHOLD / max(rate, 1e-9), *SAMPLE_ROWS))
-    seed = np.random.SeedSequence(random_state)
-
-    def sampled(batch: Batch, place: Place) -> _Drawn:
-        sample = Sample.of(batch.rows, selection.label, size, keys_at(seed, place), selection.chosen(batch.rows))
-        meter = shown(flows.meter, named.ignore)
-        if not (meter and "source" in meter.columns):
-            return _Drawn(sample, None)
-        return _Drawn(sample, Traffic.of(plain_flows(selection.normal(batch.rows), meter)))
-
-    drawn = job.merged(sampled)
-    sample = drawn.sample
-    if selection.where and not sample.totals.any():
-        raise InputError(f"None of the {sample.rows_seen:,} rows meets the condition {selection.where.text!r}.")
-    if selection.label:
-        selection.label.require(name for name, _ in sample.labels.most_common())
-    if (count := sample.totals[NORMAL]) < FEWEST_ROWS:
-        raise InputError(
-            f"Too few rows to learn from: {count}. Give at least {FEWEST_ROWS}, and hundreds for useful rules."
-        )
-    return drawn
-
-
-def _past(baseline: Baseline, summary: Summary, meter: Meter | None, traffic: Traffic | None) -> Past:
-    """It keeps no column but the features, the addresses and the entities."""
-    ends = [meter.columns.get(end) for end in ("source", "destination")] if meter else []
-    kept = {*baseline.schema.names, *ends, *summary.entities}
-    rows = baseline.rows.select(name for name in baseline.rows.columns if name in kept)
-    seconds = baseline.timeline.times if baseline.timeline and baseline.timeline.column else None
-    total = round(summary.normal_rows * rows.height / summary.sampled_rows)  # Bursts are gone from the rows.
-    return Past.of(total, rows, seconds, traffic)
 
 
 def _period(timeline: Timeline, trial: Trial, outcome: Outcome) -> Period:
