@@ -2,6 +2,8 @@ import polars as pl
 import pytest
 
 import ringfence as rf
+from tests.export import lab
+from tests.export.firewalls import Firewall
 
 # Each file, its label, the label of normal rows, and columns to leave out.
 TABLES = {
@@ -17,3 +19,14 @@ def real_table(request, public_data):
     table = rf.read_table(public_data / path)
     rules = rf.fit(table.filter(pl.col(label) == normal).drop(label).head(1000), random_state=0).rules
     return rules, table.select(rules.schema.names).with_row_index("id").cast({"id": pl.Int64})
+
+
+@pytest.fixture(params=["nftables", "iptables"])
+def firewall(request):
+    return Firewall(request.param)
+
+
+@pytest.fixture
+def pair():
+    with lab.hosts(2) as hosts:
+        yield hosts

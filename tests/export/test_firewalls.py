@@ -13,14 +13,9 @@ from ringfence.cli import app
 from ringfence.export import enforced_rules
 from ringfence.export.netfilter import LOG_GROUP
 from tests.export import lab, naive
+from tests.export.firewalls import WEB, logged_ports
 from tests.export.lab import BRIEF, tcp, udp
 from tests.export.strategies import COUNTERS, PORTS, flow_rules, random_flow_rules
-
-WEB = flow_rules(
-    {"orig_packets": (1, 500)},
-    {"protocol": {"tcp"}, "dst_port": {80, 443}, "orig_bytes": (200, 5000), "reply_bytes": (200, 50_000)},
-    {"protocol": {"udp"}, "dst_port": {53}, "orig_packets": (1, 2)},
-)
 
 # Logs each TCP and UDP packet before the exported rules, and again after them.
 WITNESS = "table inet witness {\n%s}\n" % "".join(  # noqa: UP031
@@ -29,41 +24,6 @@ WITNESS = "table inet witness {\n%s}\n" % "".join(  # noqa: UP031
     for hook in ("input", "output")
     for when, priority in (("before", -10), ("after", 10))
 )
-
-
-class Firewall:
-    def __init__(self, target):
-        self.target = target
-
-    def load(self, host, rules, **options):
-        text = rules if isinstance(rules, str) else rules.export(self.target, **options)
-        host.run(*(("nft", "-f", "-") if self.target == "nftables" else ("sh", "-s")), text=text)
-
-    def remove(self, host):
-        if self.target == "nftables":
-            host.run("nft", "delete", "table", "inet", "ringfence")
-        else:
-            host.run("sh", "-s", "remove", text=WEB.export("iptables"))
-
-    def listing(self, host):
-        if self.target == "nftables":
-            return host.run("nft", "--stateless", "list", "ruleset")
-        return host.run("sh", "-c", "iptables -S; ip6tables -S")
-
-
-@pytest.fixture(params=["nftables", "iptables"])
-def firewall(request):
-    return Firewall(request.param)
-
-
-@pytest.fixture
-def pair():
-    with lab.hosts(2) as hosts:
-        yield hosts
-
-
-def logged_ports(read):
-    return sorted(min(lab.headers(packet)[1:3]) for _, packet in read())
 
 
 def ringfence(*arguments):

@@ -6,15 +6,15 @@ A file for `iptables-restore` alone would either flush the user's rules or add i
 from collections.abc import Iterator
 
 from ringfence.export.netfilter import (
-    ADOPTED,
     CONNTRACK_COUNTERS,
+    DROPPABLE,
     LOG_BURST,
     LOG_GROUP,
     LOGS_A_SECOND,
     REPORTED,
     SERVER_PORT,
 )
-from ringfence.export.policy import Allowance, Policy, ranges
+from ringfence.export.policy import Allowance, Limits, Policy, ranges
 from ringfence.export.rows import plain_title
 from ringfence.export.scope import DHCP_PORTS, Network, Scope, of_family
 from ringfence.export.statement import comment
@@ -76,9 +76,12 @@ def _chains(policy: Policy, scope: Scope, version: int) -> dict[str, list[str]]:
             *(f"{interface}{hosts}-g {name}-judge" for interface in interfaces for hosts in ends),
         ],
         f"{name}-judge": list(_judge(policy, scope, version)),
+        f"{name}-limits": list(_allowed(policy, scope, with_limits=True)),
         f"{name}-outside": list(_outside(scope)),
         f"{name}-report": [
             f"-m connlabel --label {REPORTED} --set",
+            # A flow that cannot hold the label would be logged again for each of its packets.
+            f"-m connlabel ! --label {REPORTED} -j RETURN",
             f'{limit} -j LOG --log-prefix "{name}: "',
             f'{limit} -j NFLOG --nflog-prefix "{name}: " --nflog-group {LOG_GROUP}',
         ],
@@ -94,18 +97,32 @@ def _judge(policy: Policy, scope: Scope, version: int) -> Iterator[str]:
     for transport, low, high in scope.exempt_ports:
         ports = [f"{low}:{high}" if high > low else str(low)]
         yield from (f"{match} -j RETURN" for match in _to_ports(transport, ports))
-    yield f"-p tcp --tcp-flags SYN NONE -m conntrack --ctstate NEW -m connlabel --label {ADOPTED} --set"
+    if scope.enforce:
+        droppable = f"-m connlabel --label {DROPPABLE} --set"
+        yield f"-p tcp --tcp-flags SYN,ACK SYN -m conntrack --ctdir ORIGINAL {droppable}"
+        yield f"! -p tcp -m conntrack ! --ctstatus CONFIRMED {droppable}"
+    # Every test of a counter fails, even under "!", for a flow that began while accounting was off.
+    yield f"-m connbytes --connbytes 0: --connbytes-dir both --connbytes-mode packets -g {scope.name}-limits"
+    yield '-m comment --comment "packets uncounted"'
+    yield from _allowed(policy, scope, with_limits=False)
+
+
+def _allowed(policy: Policy, scope: Scope, with_limits: bool) -> Iterator[str]:
+    """Rules that return for what is allowed, and send the rest on."""
     for allowance in policy.allowances:
         title = plain_title(policy.rules, allowance.rule)
-        limits = "".join(
-            " -m connbytes ! --connbytes {}: --connbytes-dir {} --connbytes-mode {}".format(
-                limit + 1, *CONNTRACK_COUNTERS[counter]
-            )
-            for counter, limit in allowance.limits.items()
-        )
+        limits = _within(allowance.limits) if with_limits else ""
         for match in _matches(allowance):
             yield f'{match}{limits} -m comment --comment "{title}" -j RETURN'
     yield f"-g {scope.name}-outside"
+
+
+def _within(limits: Limits) -> str:
+    matches = ""
+    for counter, limit in limits.items():
+        direction, unit = CONNTRACK_COUNTERS[counter]
+        matches += f" -m connbytes ! --connbytes {limit + 1}: --connbytes-dir {direction} --connbytes-mode {unit}"
+    return matches
 
 
 def _outside(scope: Scope) -> Iterator[str]:
@@ -113,11 +130,10 @@ def _outside(scope: Scope) -> Iterator[str]:
     yield f"-m connlabel ! --label {REPORTED} -j {scope.name}-report"
     if not scope.enforce:
         return
-    yield f"-p tcp --tcp-flags SYN NONE -m connlabel --label {ADOPTED} -j RETURN"
     if scope.admin_port:
         yield f"-p tcp --dport {scope.admin_port} -m addrtype --dst-type LOCAL -j RETURN"
         yield f"-p tcp --sport {scope.admin_port} -m addrtype --src-type LOCAL -j RETURN"
-    yield "-j DROP"
+    yield f"-m connlabel --label {DROPPABLE} -j DROP"
 
 
 def _matches(allowance: Allowance) -> list[str]:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from ringfence.export.netfilter import (
-    ADOPTED,
     CONNTRACK_COUNTERS,
+    DROPPABLE,
     LOG_BURST,
     LOG_GROUP,
     LOGS_A_SECOND,
@@ -25,7 +25,10 @@ def write(policy: Policy, scope: Scope, statement: list[str]) -> str:
     limit = f"limit rate {LOGS_A_SECOND}/second burst {LOG_BURST} packets"
     chains = {
         "report": [
-            f"ct label set {REPORTED} counter name flows_outside",
+            f"ct label set {REPORTED}",
+            # A flow that cannot hold the label would be logged again for each of its packets.
+            f"ct label & {REPORTED} != {REPORTED} return",
+            "counter name flows_outside",
             f'{limit} log prefix "{scope.name}: "',
             f'{limit} log prefix "{scope.name}: " group {LOG_GROUP}',
         ],
@@ -62,7 +65,9 @@ def _judge(policy: Policy, scope: Scope) -> Iterator[str]:
     yield "ct state invalid,untracked counter name packets_untracked return"
     for transport, low, high in scope.exempt_ports:
         yield from (f"{match} return" for match in _to_ports(transport, [f"{low}-{high}" if high > low else low]))
-    yield f"ct state new tcp flags & syn == 0 ct label set {ADOPTED}"
+    if scope.enforce:
+        yield f"ct direction original tcp flags & (syn | ack) == syn ct label set {DROPPABLE}"
+        yield f"meta l4proto != tcp ct status & confirmed == 0 ct label set {DROPPABLE}"
     yield "ct packets 0 counter name packets_uncounted"
     for allowance in policy.allowances:
         title = plain_title(policy.rules, allowance.rule)
@@ -76,11 +81,10 @@ def _outside(scope: Scope) -> Iterator[str]:
     yield f"ct label & {REPORTED} != {REPORTED} jump report"
     if not scope.enforce:
         return
-    yield f"ct label {ADOPTED} tcp flags & syn == 0 return"
     if scope.admin_port:
         yield f"tcp dport {scope.admin_port} fib daddr type local return"
         yield f"tcp sport {scope.admin_port} fib saddr type local return"
-    yield "drop"
+    yield f"ct label {DROPPABLE} drop"
 
 
 def _matches(allowance: Allowance) -> list[str]:
