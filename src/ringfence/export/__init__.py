@@ -17,13 +17,13 @@ if TYPE_CHECKING:
 
 __all__ = ["FILTERS", "TARGETS", "assess", "describe_figures", "enforced_rules", "export", "visible_columns"]
 
-_SCOPE = ("hosts", "exempt", "admin_port", "enforce")
+_SCOPE = ("hosts", "exempt", "admin_port", "enforce", "table")
 # Each target's module, and the options that it takes. Modules load on first use, as some import a large library.
 _WRITERS = {
     "sql": ("sql", ("dialect", "table")),
     "sigma": ("sigma", ("table",)),
-    "nftables": ("nftables", (*_SCOPE, "interface", "table")),
-    "iptables": ("iptables", (*_SCOPE, "interface", "table")),
+    "nftables": ("nftables", (*_SCOPE, "interface")),
+    "iptables": ("iptables", (*_SCOPE, "interface")),
     "snort": ("signatures", _SCOPE),
     "suricata": ("signatures", _SCOPE),
     "polars": ("expression", ()),

@@ -11,6 +11,7 @@ from ringfence.errors import InputError
 
 Network = IPv4Network | IPv6Network
 
+DEFAULT_NAME = "ringfence"
 EVERYWHERE = (ip_network("0.0.0.0/0"), ip_network("::/0"))
 LOOPBACK = (ip_network("127.0.0.0/8"), ip_network("::1"))
 # Per address family: DHCP runs from one of these ports to the other. A short capture holds no renewal of a lease.
@@ -49,7 +50,7 @@ class Scope:
             raise InputError(f"Loopback traffic is never judged. Give {argument('interface')} another interface.")
         if table is not None and not re.fullmatch(r"\w{1,10}", table, re.ASCII):
             raise InputError(
-                f"For a firewall, {argument('table')} must be at most 10 letters, digits or underscores, not {table!r}."
+                f"For a filter, {argument('table')} must be at most 10 letters, digits or underscores, not {table!r}."
             )
         if not isinstance(admin_port, int) or not 0 <= admin_port <= 65535:
             raise InputError(f"{argument('admin_port')} must be a port, or 0 for none, not {admin_port!r}.")
@@ -64,7 +65,7 @@ class Scope:
         exempt_hosts = tuple(_network(text, "exempt") for text in exemptions if text not in services)
         if not without(networks or EVERYWHERE, (*LOOPBACK, *exempt_hosts)):
             raise InputError("Every host in scope is exempt or loopback, so nothing would be judged. Name other hosts.")
-        name = f"ringfence_{table}" if table else "ringfence"  # never the name of someone else's table
+        name = f"{DEFAULT_NAME}_{table}" if table else DEFAULT_NAME  # never the name of someone else's table
         return cls(networks, interface, exempt_hosts, tuple(map(_service, services)), admin_port, enforce, name)
 
 

@@ -7,6 +7,8 @@ from ringfence.errors import InputError
 from ringfence.network.meters import TCP, UDP, Quantity, recognise
 
 COUNTERS: tuple[Quantity, ...] = ("orig_packets", "reply_packets", "orig_bytes", "reply_bytes")
+# Conntrack ends a UDP flow after this much silence, and Suricata only after 300 s. An older flow may be several.
+UDP_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,14 @@ FILTERS = {
     "snort": Sight(
         ("orig_bytes", "reply_bytes"),
         (TCP,),
-        "Snort limits TCP flows only. It counts no headers, so a flow passes its limit later than in the rules.",
+        "Snort limits only TCP flows whose start it saw. It counts no headers, so a flow passes its limit later than "
+        "in the rules. Limits of 2 GiB and more are left out, and a flow whose sequence number wraps escapes its own.",
     ),
     "suricata": Sight(
         COUNTERS,
         (TCP, UDP),
-        "Suricata limits TCP and UDP flows only. It counts whole frames, so each byte limit is raised by the most that "
+        f"Suricata limits only TCP flows whose start it saw, and UDP flows in their first {UDP_SECONDS} seconds: later "
+        "it may have joined several. It counts whole frames, so a limit on IP lengths is raised by the most that "
         "Ethernet can add, and a flow passes it later than in the rules.",
     ),
 }
@@ -58,7 +62,7 @@ def quantities(columns: Iterable[str], counters: tuple[Quantity, ...] = COUNTERS
     meter = recognise(columns)
     if meter is None:
         return {}
-    # A meter that splits long flows, or counts other bytes, has smaller totals than a filter will see.
-    comparable = meter.byte_unit == "ip" and meter.cuts_after is None
+    # A meter that splits long flows, or leaves headers out, has smaller totals than a filter will see.
+    comparable = meter.byte_unit in ("ip", "frame") and meter.cuts_after is None
     wanted: tuple[Quantity, ...] = ("protocol", "port", *(counters if comparable else ()))
     return {quantity: meter.columns[quantity] for quantity in wanted if quantity in meter.columns}
