@@ -3,6 +3,7 @@ import pytest
 
 import ringfence as rf
 from tests.export import lab
+from tests.export.databases import DATABASES, Database
 from tests.export.firewalls import Firewall
 
 # Each file, its label, the label of normal rows, and columns to leave out.
@@ -19,6 +20,12 @@ def real_table(request, public_data):
     table = rf.read_table(public_data / path)
     rules = rf.fit(table.filter(pl.col(label) == normal).drop(label).head(1000), random_state=0).rules
     return rules, table.select(rules.schema.names).with_row_index("id").cast({"id": pl.Int64})
+
+
+@pytest.fixture(scope="module", params=DATABASES)
+def database(request):
+    with DATABASES[request.param]() as run:
+        yield Database(request.param, run)
 
 
 @pytest.fixture(params=["nftables", "iptables"])

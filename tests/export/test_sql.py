@@ -8,30 +8,36 @@ from math import inf, nextafter
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+import sqlglot
+from hypothesis import given, settings
+from sqlglot.optimizer.qualify import qualify
 
 from ringfence import InputError, RuleSet
 from ringfence.data.schema import Feature, Schema
 from ringfence.export.dialects import DIALECTS
 from ringfence.rules import Condition, Rule
-from tests.export.databases import DATABASES, in_sqlite
+from tests.export.databases import in_sqlite
 from tests.export.strategies import flow_rules, rules_and_rows
 from tests.rules.naive import many_boxes
 
 
-@pytest.fixture(scope="module", params=DATABASES)
-def reasons(request):
+@pytest.fixture(scope="module")
+def reasons(database):
     """The reason that a database gives for each row that it flags, by id."""
-    with DATABASES[request.param]() as run:
-        yield lambda rules, rows: {r[0]: r[-1] for r in run(rows, rules.export("sql", dialect=request.param))}
+    return lambda rules, rows: {row[0]: row[-1] for row in database.select(rules, rows)}
 
 
-def assert_agrees(reasons, rules, rows):
-    found = reasons(rules, rows)
-    assert sorted(found) == np.flatnonzero(rules.is_anomaly(rows)).tolist()
+def assert_agrees(database, rules, rows, types=None):
+    if database.name == "mysql":  # It has no infinity, and the largest number stands for that.
+        rows = rows.with_columns(pl.col(pl.Float64).replace({nextafter(inf, 0): inf, nextafter(-inf, 0): -inf}))
+    found = sorted(database.select(rules, rows, types), key=lambda row: row[0])
+    expected = rules.check(rows).with_row_index("id").filter("anomaly")
+    assert [row[0] for row in found] == expected["id"].to_list()
     # A database spells the row's own values in its own way.
-    expected = rules.check(rows)["reason"]
-    assert {row: without_values(found[row]) for row in found} == {row: without_values(expected[row]) for row in found}
+    assert [without_values(row[-1]) for row in found] == list(map(without_values, expected["reason"]))
+    # The query does not read a column that no condition names, though a severity may depend on it.
+    if {condition.feature for group in rules.groups for condition in group} == set(rules.schema.names):
+        assert [float(row[-2]) for row in found] == pytest.approx(expected["severity"].to_list(), abs=0.0011)
 
 
 def without_values(reason):
@@ -43,14 +49,14 @@ def envelope_only(*conditions, kind="numeric"):
 
 
 @given(case=rules_and_rows())
-def test_gives_the_librarys_verdict(reasons, case):
-    assert_agrees(reasons, *case)
+def test_gives_the_librarys_verdict(database, case):
+    assert_agrees(database, *case)
 
 
-def test_gives_the_librarys_verdict_on_a_real_table(reasons, real_table):
+def test_gives_the_librarys_verdict_on_a_real_table(database, real_table):
     rules, rows = real_table
     assert 0 < rules.is_anomaly(rows).sum() < len(rows)
-    assert_agrees(reasons, rules, rows)
+    assert_agrees(database, rules, rows)
 
 
 def test_the_reason_is_what_breaks_the_envelope_or_the_nearest_rule(reasons):
@@ -90,16 +96,69 @@ def test_a_rules_name_stays_text(reasons):
         ((0, 0), pl.Series([False, True, None])),
     ],
 )
-def test_columns_of_other_types_compare_as_float64(reasons, span, column):
+def test_columns_of_other_types_compare_as_float64(database, span, column):
     rows = pl.DataFrame({"id": range(len(column)), "x": column})
-    assert_agrees(reasons, envelope_only(Condition("x", span), kind="whole"), rows)
+    assert_agrees(database, envelope_only(Condition("x", span), kind="whole"), rows)
 
 
-def test_many_rules_and_columns_stay_within_the_databases_limits(reasons):
+def test_many_rules_and_columns_stay_within_the_databases_limits(database):
     wide = [Condition(f"x{number}", (0, 1000)) for number in range(150)]
     rules = RuleSet(envelope_only(*wide).schema, wide, [Rule((Condition("x0", (n, n)),)) for n in range(150)])
     rows = pl.DataFrame({"id": range(3), **{c.feature: [0.0, 149.0, 150.0] for c in wide}})
-    assert_agrees(reasons, rules, rows)
+    assert_agrees(database, rules, rows)
+
+
+@pytest.mark.parametrize("name", ["true", "false", "null", "kind", "x0", "value0", "severity", "verdict", "col"])
+def test_a_column_may_have_a_name_that_the_query_uses(database, name):
+    rules = envelope_only(Condition(name, (0, 1)))
+    assert_agrees(database, rules, pl.DataFrame({"id": range(3), name: [0.0, 1.0, 2.0]}))
+
+
+def test_equal_rows_are_each_selected_once(database):
+    rows = pl.DataFrame({"id": range(6), "x": [5.0, 5.0, 1.0, None, None, 5.0]})
+    assert_agrees(database, envelope_only(Condition("x", (0, 1))), rows)
+
+
+def test_rules_that_allow_everything_select_nothing(database):
+    assert database.select(flow_rules({}, {}), pl.DataFrame({"id": [0]})) == []
+
+
+@pytest.mark.parametrize("negated", [False, True])
+def test_a_collation_that_ignores_case_changes_no_verdict(database, negated):
+    # ClickHouse has no such columns. MySQL's default also ignores accents, and this one trailing spaces too.
+    collations = {
+        "sqlite": "NOCASE",
+        "duckdb": "NOCASE.NOACCENT",
+        "postgres": "pg_temp.nocase",
+        "mysql": "utf8mb4_general_ci",
+    }
+    types = {"x": f"TEXT COLLATE {collations[database.name]}"} if database.name in collations else None
+    rows = pl.DataFrame({"id": range(4), "x": ["cafe", "CAFE", "café", "cafe "]})
+    rules = envelope_only(Condition("x", values=("cafe",), negated=negated), kind="category")
+    assert_agrees(database, rules, rows, types)
+
+
+@pytest.mark.parametrize("dialect", ["bigquery", "snowflake", "sqlserver", "spark"])
+@given(case=rules_and_rows())
+@settings(max_examples=8)
+def test_a_dialect_that_ci_cannot_run_parses_and_finds_its_columns(dialect, case):
+    rules, rows = case
+    spelling = DIALECTS[dialect]
+    query = sqlglot.parse_one(rules.export("sql", dialect=dialect), read=spelling.name)
+    columns = {spelling.identifier(spelling.column_name(name)): "TEXT" for name in rows.columns}
+    qualify(query, schema={spelling.identifier("flows"): columns}, dialect=spelling.name)
+    assert [name.lower() for name in query.named_selects[-2:]] == ["severity", "reason"]
+
+
+def test_bigquery_gets_the_names_that_it_gives_to_columns():
+    query = envelope_only(Condition("id.resp_p", (0, 1))).export("sql", dialect="bigquery")
+    assert "t.`id_resp_p`" in query
+    assert "an underscore stands for it" in query
+
+
+def test_a_query_that_bigquery_would_not_take_is_refused():
+    with pytest.raises(InputError, match="no query this long"):
+        envelope_only(Condition("x", values=("y" * 600_000,)), kind="category").export("sql", dialect="bigquery")
 
 
 def test_sqlite_reads_every_bound_to_the_last_bit():
@@ -130,7 +189,7 @@ def test_a_table_name_stays_a_name():
     database = sqlite3.connect(":memory:")
     database.execute('CREATE TABLE "x""; DROP TABLE y" AS SELECT 5 AS reason')
     found = database.execute(envelope_only(Condition("reason", (0, 1))).export("sql", table='main.x"; DROP TABLE y'))
-    assert [column[0] for column in found.description] == ["reason", "ringfence_reason"]
+    assert [column[0] for column in found.description] == ["reason", "severity", "ringfence_reason"]
     assert len(found.fetchall()) == 1
 
 

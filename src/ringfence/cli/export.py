@@ -24,14 +24,19 @@ def export(
         int | None, typer.Option(metavar="N", help="Export this incident. MODEL is then a file from `triage -o`.")
     ] = None,
     dialect: Annotated[
-        str | None, typer.Option(metavar="NAME", help="For SQL: sqlite (the default), duckdb, postgres or spark.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="For SQL: sqlite (the default), duckdb, postgres, mysql, clickhouse, spark, bigquery, snowflake or "
+            "sqlserver.",
+        ),
     ] = None,
     table: Annotated[
         str | None,
         typer.Option(
             metavar="NAME",
-            help="The table that SQL reads, or Sigma's log source (default: flows). For a firewall, a name that lets "
-            "several models be loaded side by side.",
+            help="The table that SQL reads (default: flows), or Sigma's log source (default: the meter's own log). For "
+            "a packet filter, a name that lets several models be loaded side by side.",
         ),
     ] = None,
     host: Annotated[

@@ -1,217 +1,281 @@
-"""A flagged row's reason in SQL. It takes the steps of `rules/distance.py` and `rules/causes.py`:
+"""A flagged row's severity and reason in SQL, by the steps of `distance.py`, `severity.py` and `causes.py` in `rules/`.
 
-    tests     a row for each condition, which says whether it holds
-    graded    those that are broken, and how badly
-    ranked    the same in order: by the nearest rule, then by how badly, then by the columns' precedence
-    blamed    a row for each column, with the mask of the rules that it breaks
-    a, b, c   all sets of up to three of those, of which the first that breaks every rule is the cause
+    tests      a row of constants for each condition
+    broken     each flagged row with each test that it fails
+    graded     how badly it fails, and how near that leaves the test's rule
+    columns    for each column that fails any test: its best rank, and the mask of the rules that it breaks
+    blamed     those columns in order, or just the first that breaks every rule alone
+    causes     of all sets of up to three of them, the first of the smallest that breaks every rule
+    accounts   the same, with the words for what the nearest rule allows
 
-`Parts` has the tables and formulas. Most databases take them as a subquery. Spark cannot plan that, and takes arrays.
+To choose a row by one value and keep another, both are packed into a whole number: MIN(order * size + kept) % size.
 """
 
-import re
-from collections.abc import Callable, Mapping
-from math import inf
-from typing import Any, NamedTuple
+import sys
+from collections.abc import Mapping
+from enum import IntEnum
+from math import inf, log, log1p
 
-from ringfence.export.dialects import Dialect
-from ringfence.rules import Condition, RuleSet
-from ringfence.rules.causes import group_masks
-from ringfence.rules.distance import CATEGORY_GRADE, GAP_LEVEL, LARGEST, LEVEL_COSTS, STEPS
+from ringfence.export.dialects import Dialect, chain
+from ringfence.export.sql_cells import as_text
+from ringfence.rules import RuleSet
+from ringfence.rules.distance import CATEGORY_GRADE, GAP_EXCESS, GAP_LEVEL, LARGEST, LEVEL_COSTS, STEPS, WORST_GRADE
+from ringfence.rules.severity import SeverityScale
 from ringfence.rules.text import Fault, spell_name
 
-# Each row maps the names of the columns to expressions.
-Table = list[dict[str, Any]]
+BITS_IN_A_WORD = 30  # Every database reads a mask of this many bits as an integer.
+_LARGEST_EXCESS = 1e30
 
-# A set of one column is (a, a, a), and a set of two is (a, b, b). Its first column must break the nearest rule.
-_IS_SET = (
-    "a.verdict IS NOT NULL AND (a.place < b.place AND b.place <= c.place OR a.place = b.place AND b.place = c.place)"
-)
-_SIZE = "CASE WHEN a.place = b.place THEN 1 WHEN b.place = c.place THEN 2 ELSE 3 END"
+Constants = dict[str, int | float | str]
 
 
-class Reason(NamedTuple):
-    """An `expression`, and any `views` that it reads, which follow the table in the FROM clause."""
+class _Cause(IntEnum):
+    """The kinds of set of columns, best first. Two columns that are too few are never chosen."""
 
-    expression: str
-    views: str = ""
-
-
-def reason(rules: RuleSet, dialect: Dialect, holds: Callable[[Condition], str], values: Mapping[str, str]) -> Reason:
-    """For the row `t`. `holds` gives the test of a condition, and `values` has each feature as a number or text."""
-    if not rules.explainer.conditions:
-        return Reason(f"CAST(NULL AS {dialect.string})")
-    parts = Parts(rules, dialect, holds, values)
-    return _over_arrays(parts) if dialect.name == "spark" else Reason(_as_subquery(parts))
+    ONE = 0
+    TWO = 1
+    THREE = 2
+    THREE_AMONG_OTHERS = 3
+    TOO_FEW = 4
 
 
-class Parts:
-    """What both forms are made of. A column's `col` is its precedence, and `grp` is 0 for the envelope."""
+class Accounts:
+    """The steps from `ringfence_flagged` to `ringfence_accounts`. A test's `grp` is its rule, or 0 for the envelope."""
 
-    def __init__(
-        self, rules: RuleSet, dialect: Dialect, holds: Callable[[Condition], str], values: Mapping[str, str]
-    ) -> None:
+    def __init__(self, rules: RuleSet, dialect: Dialect) -> None:
         self.rules = rules
         self.dialect = dialect
-        self.holds = holds
-        self.values = values
         self.explainer = rules.explainer
         self.ruler = rules.explainer.ruler
-        self.masks = group_masks(len(rules))
-        self.words = [f"mask{word}" for word in range(self.masks.shape[1])]
-
-    def tests(self) -> Table:
-        """A number that has a range is `x`. What the condition allows is worded for each side that it can be on."""
-        wordings = [self.dialect.text(text) for text in self.explainer.wordings["allowed"]]
-        nothing = f"CAST(NULL AS {self.dialect.double})"
-        rows = []
-        for index, condition in enumerate(self.explainer.conditions):
-            feature = self.ruler.features[index]
-            below, above, missing, otherwise = wordings[len(Fault) * index : len(Fault) * (index + 1)]
-            if missing != otherwise:
-                otherwise = f"CASE WHEN {self.values[condition.feature]} IS NULL THEN {missing} ELSE {otherwise} END"
-            row = {"grp": self.ruler.groups[index], "col": self.explainer.precedence[feature]}
-            row |= {"holds": f"({self.holds(condition)})", "otherwise": otherwise}
-            row["mismatch"] = self.ruler.category_costs[index]
-            if self.ruler.scales[feature, 1] > 0 and condition.span:
-                low, high = (self._double(min(max(bound, -LARGEST), LARGEST)) for bound in condition.span)
-                row |= {"x": self.values[condition.feature], "low": low, "high": high, "below": below, "above": above}
-            else:
-                row |= {"x": nothing, "low": nothing, "high": nothing, "below": "''", "above": "''"}
-            rows.append(row)
-        return rows
-
-    def rule_list(self) -> Table:
-        rows = []
-        for group, label in self.explainer.wordings.select("rule", "group").unique(maintain_order=True).rows():
-            masks = {word: f"CAST({mask} AS BIGINT)" for word, mask in zip(self.words, self.masks[group], strict=True)}
-            rows.append(
-                {"grp": group, "base": self.ruler.base_costs[group], "label": self.dialect.text(label), **masks}
-            )
-        return rows
-
-    def column_list(self) -> Table:
-        dialect = self.dialect
-        rows = []
-        for index, name in enumerate(self.rules.schema.names):
-            if name in self.values:
-                usual, spread = map(self._double, self.ruler.scales[index])
-                said = f"COALESCE(CAST(t.{dialect.identifier(name)} AS {dialect.string}), 'missing')"
-                row = {"col": self.explainer.precedence[index], "usual": usual, "spread": spread}
-                rows.append(row | {"name": dialect.text(spell_name(name)), "said": said})
-        return rows
-
-    def grading(self) -> dict[str, str]:
-        """The formulas that lead from a broken test and its column to a grade and a cost. Each uses those before it."""
-        largest = self._double(LARGEST)
-        is_finite = f"x > {self.dialect.number(-inf)} AND x < {self.dialect.number(inf)}"
-        levels = [f"WHEN gap >= {self._double(step)} * unit THEN {level}" for level, step in enumerate(STEPS, 1)]
-        costs = " ".join(f"WHEN {level} THEN {cost}" for level, cost in enumerate(LEVEL_COSTS))
-        return {
-            "allows": f"CASE WHEN {is_finite} THEN CASE WHEN x < low THEN below ELSE above END ELSE otherwise END",
-            "bound": f"CASE WHEN {is_finite} THEN CASE WHEN x < low THEN low ELSE high END END",
-            "held": f"CASE WHEN x > {largest} THEN {largest} WHEN x < -{largest} THEN -{largest} ELSE x END",
-            "gap": "ABS(held - bound)",
-            "unit": f"spread + {self.dialect.least}(ABS(held - usual), ABS(bound - usual))",
-            "level": f"CASE WHEN gap IS NULL THEN {GAP_LEVEL} {' '.join(reversed(levels))} ELSE 0 END",
-            "grade": f"CASE WHEN spread = 0 THEN {CATEGORY_GRADE} ELSE 1 + 2 * level END",
-            "cost": f"CASE WHEN grp = 0 THEN 0 WHEN spread = 0 THEN mismatch ELSE CASE level {costs} END END",
+        self.scale = SeverityScale(rules.schema, self.ruler, rules.rarities)
+        self.width = len(rules.schema.features)
+        self.wordings = len(self.explainer.wordings)
+        # The words of a mask, each with the value that has the bit of every rule.
+        self.masks = {
+            f"mask{word}": 2 ** min(BITS_IN_A_WORD, len(rules) - first) - 1
+            for word, first in enumerate(range(0, len(rules), BITS_IN_A_WORD))
         }
 
-    def order_of_sets(self) -> str:
-        """The smallest set that breaks every rule comes first. If there is none, a set of three does."""
-        return f"CASE WHEN {self._breaks_all()} THEN {_SIZE} ELSE 7 - {_SIZE} END, a.place, b.place, c.place"
+    def steps(self) -> dict[str, str]:
+        return {
+            "tests": self.dialect.constants(self._tests()),
+            "wordings": self.dialect.constants(self._wordings()),
+            "broken": self._broken(),
+            **self._graded(),
+            "columns": self._columns(),
+            "ranked": self._ranked(),
+            "blamed": "SELECT * FROM ringfence_ranked WHERE COALESCE(alone, best) BETWEEN best AND best",
+            "causes": self._causes(),
+            "accounts": (
+                "SELECT cause.*, words.verdict FROM ringfence_causes AS cause\n"
+                f"  JOIN ringfence_wordings AS words ON words.wording = cause.cited {self.dialect.fence}"
+            ),
+        }
 
-    def sentence(self) -> str:
-        return (
-            "a.phrase || CASE WHEN a.place = b.place THEN '; ' ELSE ' while ' || b.phrase\n"
-            "      || CASE WHEN b.place = c.place THEN '' ELSE ' and ' || c.phrase END\n"
-            f"      || CASE WHEN {self._breaks_all()} THEN '' ELSE ', among others' END\n"
-            "      || '; for ' || a.name || ', ' END || a.verdict"
+    def unusualness(self, values: Mapping[str, str]) -> str:
+        """By how many factors of ten the numbers among `values` lie from their usual values, on average."""
+        real = self.dialect.real
+        ln = self.dialect.translated("LN(x)").removesuffix("(x)")
+        terms = []
+        for name, (usual, spread) in zip(self.rules.schema.names, self.ruler.scales.tolist(), strict=True):
+            if name in values and spread > 0:
+                unit = max(spread, 1 / LARGEST)
+                term = f"{ln}({real(unit)} + ABS({self._held(values[name])} - ({real(usual)}))) - ({real(log(unit))})"
+                terms.append(f"CASE WHEN {self._is_finite(values[name])} THEN {term} ELSE 0 END")
+        if not terms or all(self.scale.is_number[self.ruler.features]):
+            return real(0.0)
+        return "(" + chain(terms, "\n      + ") + f") / {real(log(10) * int(self.scale.is_number.sum()))}"
+
+    def sentence(self, cells: Mapping[str, str]) -> str:
+        """The reason, from an `account` and its row's own `cells`."""
+        text, joined = self.dialect.text, self.dialect.joined
+        names, phrases = {}, {}
+        for name, cell in cells.items():
+            said = f"COALESCE({as_text(cell, self.dialect)}, 'missing')"
+            column = self.rules.schema.names.index(name)
+            names[column] = text(spell_name(name))
+            phrases[column] = joined([text(f"{spell_name(name)} is "), said])
+
+        def since(cause: _Cause, *parts: str, otherwise: str = "") -> str:
+            return f"\n  CASE WHEN account.kind >= {cause} THEN {joined(parts)} ELSE {text(otherwise)} END"
+
+        return joined(
+            [
+                _choice("account.first_col", phrases),
+                since(_Cause.TWO, text(" while "), _choice("account.second_col", phrases)),
+                since(_Cause.THREE, text(" and "), _choice("account.third_col", phrases)),
+                since(_Cause.THREE_AMONG_OTHERS, text(", among others")),
+                since(_Cause.TWO, text("; for "), _choice("account.first_col", names), text(", "), otherwise="; "),
+                "account.verdict",
+            ]
         )
 
-    def _breaks_all(self) -> str:
-        every = zip(self.words, self.masks[0], strict=True)
-        return " AND ".join(f"(a.{word} | b.{word} | c.{word}) = {mask}" for word, mask in every)
+    def _tests(self) -> list[Constants]:
+        """A test fails if its `flag` is not set in its `word` of the row's bits."""
+        ruler = self.ruler
+        rows = []
+        for index, condition in enumerate(self.explainer.conditions):
+            column = int(ruler.features[index])
+            usual, spread = ruler.scales[column].tolist()
+            low, high = condition.span or (0, 0)
+            word, bit = divmod(index, BITS_IN_A_WORD)
+            row: Constants = {
+                **self._of_group(int(ruler.groups[index])),
+                "test": index,
+                "word": word,
+                "flag": 1 << bit,
+                "col": column,
+                "precedence": int(self.explainer.precedence[column]),
+                "mismatch": int(ruler.category_costs[index]),
+                "has_range": int(spread > 0 and condition.span is not None),
+                "lowest": _within(low, sys.float_info.max),
+                "low": _within(low, LARGEST),
+                "high": _within(high, LARGEST),
+                "usual": usual,
+                "spread": spread,
+                "rarity": float(self.scale.at_the_bound[column]),
+                "slope": float(self.scale.slopes[column]),
+            }
+            rows.append(row)
+        # A row outside the envelope may break nothing in its nearest rule. So each rule gets a test with no flag,
+        # which always fails and costs nothing.
+        unflagged = [rows[0] | self._of_group(group) | {"flag": 0} for group in range(1, len(self.rules) + 1)]
+        return rows + unflagged
 
-    def _double(self, number: float) -> str:
-        return f"CAST({self.dialect.number(float(number))} AS {self.dialect.double})"
+    def _of_group(self, group: int) -> Constants:
+        masks = dict.fromkeys(self.masks, 0)
+        if group:
+            word, bit = divmod(group - 1, BITS_IN_A_WORD)
+            masks[f"mask{word}"] = 1 << bit
+        return {"grp": group, "base": int(self.ruler.base_costs[group]), **masks}
+
+    def _wordings(self) -> list[Constants]:
+        """What each test allows, for each way in which it can fail."""
+        rows: list[Constants] = []
+        for wording, (group, allowed) in enumerate(self.explainer.wordings.select("group", "allowed").rows()):
+            test, fault = divmod(wording, len(Fault))
+            condition = self.explainer.conditions[test]
+            low, high = condition.span or (-inf, inf)
+            cannot = {Fault.BELOW: low == -inf, Fault.ABOVE: high == inf, Fault.MISSING: condition.missing}
+            if not cannot.get(Fault(fault)):
+                rows.append({"wording": wording, "verdict": f"{group} allows {allowed}"})
+        return rows
+
+    def _broken(self) -> str:
+        words = {test // BITS_IN_A_WORD: f"held{test // BITS_IN_A_WORD}" for test in range(len(self.ruler.features))}
+        numbers = {column: f"x{column}" for column in self.ruler.features.tolist()}
+        return self._fenced(
+            f"SELECT id, unusualness, tests.*, {_choice('col', numbers)} AS x"
+            " FROM ringfence_flagged AS flagged CROSS JOIN ringfence_tests AS tests"
+            f" WHERE ({_choice('word', words)} & flag) < 1"
+        )
+
+    def _graded(self) -> dict[str, str]:
+        """Each step adds columns to the one before."""
+        side = f"CASE WHEN x < lowest THEN {Fault.BELOW} ELSE {Fault.ABOVE} END"
+        fault = (
+            f"CASE WHEN x IS NULL THEN {Fault.MISSING} WHEN has_range = 1 AND {self._is_finite('x')} THEN {side}"
+            f" ELSE {Fault.OTHER} END"
+        )
+        levels = [f"WHEN gap >= {step!r}e0 * unit THEN {level}" for level, step in enumerate(STEPS, 1)]
+        overshoot = (
+            f"CASE WHEN gap IS NULL THEN {log1p(GAP_EXCESS)}e0 WHEN gap >= {_LARGEST_EXCESS} * unit"
+            f" THEN {log1p(_LARGEST_EXCESS)}e0 ELSE LN(unit + gap) - LN(unit) END"
+        )
+        cost = f"CASE WHEN spread = 0 THEN mismatch ELSE {_choice('stage', dict(enumerate(LEVEL_COSTS)))} END"
+        total = f"base + SUM(CASE WHEN grp = 0 OR flag = 0 THEN 0 ELSE {cost} END) OVER (PARTITION BY id, grp)"
+        grade = f"CASE WHEN spread = 0 THEN {CATEGORY_GRADE} ELSE 1 + 2 * stage END"
+        badness = f"(({WORST_GRADE} - {grade}) * {self.width} + precedence) * {self.wordings}"
+        return {
+            "sided": f"SELECT *, {fault} AS fault FROM ringfence_broken {self.dialect.fence}",
+            "bounded": self._fenced(
+                f"SELECT *, CASE WHEN fault <= {Fault.ABOVE} THEN {self._held('x')} END AS held,"
+                f" CASE fault WHEN {Fault.BELOW} THEN low ELSE high END AS bound FROM ringfence_sided"
+            ),
+            "measured": self._fenced(
+                "SELECT *, ABS(held - bound) AS gap, spread + CASE WHEN ABS(held - usual) < ABS(bound - usual)"
+                " THEN ABS(held - usual) ELSE ABS(bound - usual) END AS unit FROM ringfence_bounded"
+            ),
+            "staged": self._fenced(
+                f"SELECT *, CASE WHEN gap IS NULL THEN {GAP_LEVEL} {' '.join(reversed(levels))} ELSE 0 END AS stage"
+                " FROM ringfence_measured"
+            ),
+            "costed": self._fenced(
+                f"SELECT id, grp, col, flag, {', '.join(self.masks)},"
+                f" rarity + CASE WHEN spread = 0 THEN unusualness ELSE slope * {overshoot} END AS rareness,"
+                f" {badness} + test * {len(Fault)} + fault AS mildness,"
+                f" CAST({total} AS BIGINT) * {len(self.rules) + 1} + grp AS nearness FROM ringfence_staged"
+            ),
+            "graded": self._fenced(
+                "SELECT *, MIN(CASE WHEN grp > 0 THEN nearness END) OVER (PARTITION BY id) AS nearest"
+                " FROM ringfence_costed"
+            ),
+        }
+
+    def _columns(self) -> str:
+        has_repeats = any(len({each.feature for each in group}) < len(group) for group in self.rules.groups)
+        distinct = "DISTINCT " if has_repeats else ""
+        masks = (f"CAST(SUM({distinct}{mask}) AS BIGINT) AS broken_{mask}" for mask in self.masks)
+        mildnesses = (WORST_GRADE + 1) * self.width * self.wordings
+        return self._fenced(
+            f"SELECT id, col, MIN(grp) AS first_grp, MIN(nearness * {mildnesses} + mildness) AS best,"
+            f" MIN(nearness - nearest) AS beyond_nearest, {', '.join(masks)},"
+            " MAX(CASE WHEN grp = 0 OR nearness = nearest THEN rareness ELSE 0 END) AS rarest"
+            " FROM ringfence_graded WHERE flag > 0 GROUP BY id, col"
+        )
+
+    def _ranked(self) -> str:
+        breaks_all = " AND ".join(f"broken_{mask} = {every}" for mask, every in self.masks.items())
+        return self.dialect.translated(
+            "SELECT *, MAX(rarest) OVER (PARTITION BY id) AS rarest_of_all,"
+            f" MIN(CASE WHEN first_grp = 0 OR {breaks_all} THEN best END) OVER (PARTITION BY id) AS alone,"
+            " ROW_NUMBER() OVER (PARTITION BY id ORDER BY best) AS place FROM ringfence_columns"
+        )
+
+    def _causes(self) -> str:
+        """A set of one column is (a, a, a), and a set of two is (a, b, b). Its first must break the nearest rule."""
+        breaks_all = " AND ".join(
+            f"(a.broken_{mask} | b.broken_{mask} | c.broken_{mask}) = {every}" for mask, every in self.masks.items()
+        )
+        kind = (
+            f"CASE WHEN a.place = b.place THEN {_Cause.ONE}"
+            f" WHEN b.place = c.place THEN CASE WHEN {breaks_all} THEN {_Cause.TWO} ELSE {_Cause.TOO_FEW} END"
+            f" WHEN {breaks_all} THEN {_Cause.THREE} ELSE {_Cause.THREE_AMONG_OTHERS} END"
+        )
+        places = self.width + 1
+        order = f"((CAST({kind} AS BIGINT) * {places} + a.place) * {places} + b.place) * {places} + c.place"
+        sets = (
+            f"SELECT a.id AS id, a.rarest_of_all AS rarest, a.best % {self.wordings} AS wording, a.col AS col_a,"
+            f" b.col AS col_b, c.col AS col_c, {kind} AS size, {order} AS turn FROM ringfence_blamed AS a"
+            " JOIN ringfence_blamed AS b ON b.id = a.id JOIN ringfence_blamed AS c ON c.id = a.id"
+            " WHERE a.beyond_nearest <= 0 AND (a.place < b.place OR a.alone IS NOT NULL) AND b.place <= c.place"
+        )
+
+        def of_the_first(kept: str, size: int) -> str:
+            return f"MIN(turn * {size} + {kept}) % {size}"
+
+        return self._fenced(
+            "SELECT id, CASE WHEN MAX(rarest) > 1e-3 THEN CEIL(MAX(rarest) * 1000) / 1e3 ELSE 1e-3 END AS severity,"
+            f" MIN(size) AS kind, {of_the_first('wording', self.wordings)} AS cited,"
+            f" {of_the_first('col_a', self.width)} AS first_col, {of_the_first('col_b', self.width)} AS second_col,"
+            f" {of_the_first('col_c', self.width)} AS third_col FROM ({sets}) AS candidates GROUP BY id"
+        )
+
+    def _fenced(self, query: str) -> str:
+        return f"{self.dialect.translated(query)} {self.dialect.fence}"
+
+    def _is_finite(self, number: str) -> str:
+        return f"{number} > {self.dialect.number(-inf)} AND {number} < {self.dialect.number(inf)}"
+
+    def _held(self, number: str) -> str:
+        """Within the size at which no difference overflows."""
+        limits = f"WHEN {number} > {LARGEST} THEN {LARGEST} WHEN {number} < -{LARGEST} THEN -{LARGEST}"
+        return f"CASE {limits} ELSE {number} END"
 
 
-def _as_subquery(parts: Parts) -> str:
-    steps = {}
-    for name, table in ("tests", parts.tests()), ("rule_list", parts.rule_list()), ("column_list", parts.column_list()):
-        rows = (f"({', '.join(map(str, row.values()))})" for row in table)
-        steps[f"{name}({', '.join(table[0])})"] = "VALUES " + ",\n      ".join(rows)
-
-    # SQLite would pair each test with each column and rule. CROSS makes it begin with the few tests that fail.
-    join = "CROSS JOIN" if parts.dialect.name == "sqlite" else "JOIN"
-    graded = f"SELECT * FROM tests {join} column_list USING (col) {join} rule_list USING (grp) WHERE holds IS NOT TRUE"
-    for name, formula in (parts.grading() | {"nearness": "base + SUM(cost) OVER (PARTITION BY grp)"}).items():
-        graded = f"SELECT *, {formula} AS {name} FROM (\n    {graded}) AS before_{name}"
-    steps["graded"] = graded
-    steps["ranked"] = (
-        "SELECT *, ROW_NUMBER() OVER (ORDER BY nearness, grp, grade DESC, col) AS place,\n"
-        "      FIRST_VALUE(grp) OVER (ORDER BY nearness, grp, grade DESC, col) AS nearest FROM graded"
-    )
-    # A column that breaks the envelope is a cause by itself, so the others are not needed then.
-    masks = ", ".join(f"CAST(SUM(DISTINCT {word}) AS BIGINT) AS {word}" for word in parts.words)
-    steps["blamed"] = (
-        f"SELECT MIN(place) AS place, MIN(name) AS name, MIN(name || ' is ' || said) AS phrase, {masks},\n"
-        "      MIN(CASE WHEN grp = nearest THEN label || ' allows ' || allows END) AS verdict\n"
-        "    FROM ranked WHERE nearest > 0 OR place = 1 GROUP BY col"
-    )
-    written = ",\n  ".join(f"{name} AS (\n    {step}\n  )" for name, step in steps.items())
-    return (
-        f"(WITH {written}\n  SELECT {parts.sentence()}\n"
-        f"  FROM blamed AS a CROSS JOIN blamed AS b CROSS JOIN blamed AS c\n  WHERE {_IS_SET}\n"
-        f"  ORDER BY {parts.order_of_sets()} LIMIT 1)"
-    )
+def _within(number: float, largest: float) -> float:
+    return float(min(max(number, -largest), largest))
 
 
-def _over_arrays(parts: Parts) -> Reason:
-    """Each step is an array in a lateral view. Nested in one expression, they take Spark minutes to parse."""
-    tests, rule_list, column_list = parts.tests(), parts.rule_list(), parts.column_list()
-    joined = {name: f"e.{name}" for name in tests[0]}
-    joined |= {name: f"rule_list.it[e.grp].{name}" for name in rule_list[0] if name != "grp"}
-    joined |= {name: f"column_list.it[e.col].{name}" for name in column_list[0] if name != "col"}
-    steps = {
-        "rule_list": _map(rule_list, "grp"),
-        "column_list": _map(column_list, "col"),
-        "tests": "ARRAY(" + ",\n    ".join(map(_struct, tests)) + ")",
-        "broken": f"TRANSFORM(FILTER(tests.it, e -> e.holds IS NOT TRUE), e -> {_struct(joined)})",
-    }
-    known = list(joined)
-    graded = "broken"
-    for name, formula in parts.grading().items():
-        fields = {earlier: f"e.{earlier}" for earlier in known}
-        fields[name] = re.sub(rf"\b({'|'.join(known)})\b", r"e.\1", formula)
-        steps[f"with_{name}"] = f"TRANSFORM({graded}.it, e -> {_struct(fields)})"
-        known.append(name)
-        graded = f"with_{name}"
-
-    nearness = f"AGGREGATE({graded}.it, e.base, (total, other) -> total + IF(other.grp = e.grp, other.cost, 0))"
-    order = {"nearness": nearness, "grp": "e.grp", "mildness": "-e.grade"}
-    kept = {name: f"e.{name}" for name in ("col", "name", "said", "label", "allows", *parts.words)}
-    steps["ranked"] = f"SORT_ARRAY(TRANSFORM({graded}.it, e -> {_struct(order | kept)}))"
-    steps["needed"] = "IF(ranked.it[0].grp = 0, SLICE(ranked.it, 1, 1), ranked.it)"
-    steps["firsts"] = "FILTER(needed.it, (e, place) -> NOT EXISTS(SLICE(needed.it, 1, place), r -> r.col = e.col))"
-
-    blame = {"place": "place", "name": "e.name", "phrase": "e.name || ' is ' || e.said"}
-    blame["verdict"] = "IF(e.grp = ranked.it[0].grp, e.label || ' allows ' || e.allows, NULL)"
-    for word in parts.words:
-        blame[word] = f"AGGREGATE(needed.it, 0L, (mask, r) -> mask | IF(r.col = e.col, r.{word}, 0L))"
-    steps["blamed"] = f"TRANSFORM(firsts.it, (e, place) -> {_struct(blame)})"
-    one_set = f"STRUCT({parts.order_of_sets()}, {parts.sentence()} AS reason)"
-    with_a_and_b = f"TRANSFORM(FILTER(blamed.it, c -> {_IS_SET}), c -> {one_set})"
-    steps["triples"] = f"FLATTEN(TRANSFORM(blamed.it, a -> FLATTEN(TRANSFORM(blamed.it, b -> {with_a_and_b}))))"
-    views = "".join(f"\n  LATERAL VIEW EXPLODE(ARRAY({step})) {name} AS it" for name, step in steps.items())
-    return Reason("ARRAY_MIN(triples.it).reason", views)
-
-
-def _struct(fields: Mapping[str, Any]) -> str:
-    return "NAMED_STRUCT(" + ", ".join(f"'{name}', {value}" for name, value in fields.items()) + ")"
-
-
-def _map(table: Table, key: str) -> str:
-    return "MAP(" + ",\n    ".join(f"{row[key]}, {_struct(row)}" for row in table) + ")"
+def _choice(key: str, choices: Mapping[int, object]) -> str:
+    return f"CASE {key} {' '.join(f'WHEN {number} THEN {choice}' for number, choice in choices.items())} END"
