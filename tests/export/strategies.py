@@ -30,8 +30,8 @@ def conditions(draw, feature, numbers):
 
 
 @st.composite
-def rules_and_rows(draw, numbers=ANY_NUMBER):
-    names = draw(st.lists(st.sampled_from(NAMES), min_size=1, max_size=3, unique=True))
+def rules_and_rows(draw, numbers=ANY_NUMBER, names=NAMES):
+    names = draw(st.lists(st.sampled_from(names), min_size=1, max_size=3, unique=True))
     features = [Feature(name, draw(st.sampled_from(["numeric", "numeric", "code", "category"]))) for name in names]
 
     def group(least):
