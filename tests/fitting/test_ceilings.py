@@ -47,3 +47,13 @@ def test_allows_nothing_new_and_every_normal_flow_as_before():
         assert (rules.is_anomaly(later) >= given.is_anomaly(later)).all()
         changed += (rules.is_anomaly(later) > given.is_anomaly(later)).any()
     assert changed > 5
+
+
+def test_an_icmp_code_opens_no_tcp_or_udp_port():
+    loose = flow_rules({"dst_port": {3, 53, 443}, "protocol": {"icmp", "tcp", "udp"}}, {"orig_packets": (1, 9)})
+    normal = flows([3, 53, 443], [90] * 3).with_columns(protocol=pl.Series(["icmp", "udp", "tcp"]))
+    later = flows([3, 3], [90] * 2).with_columns(protocol=pl.Series(["tcp", "udp"]))
+    assert not enforced_rules(loose, "nftables").is_anomaly(later).any()
+    rules = with_ceilings(loose, normal)
+    assert enforced_rules(rules, "nftables").is_anomaly(later).all()
+    assert not rules.is_anomaly(normal).any()
