@@ -2,6 +2,7 @@
 
 import socket
 from collections import Counter, defaultdict
+from contextlib import ExitStack
 from random import Random
 
 import polars as pl
@@ -11,7 +12,7 @@ from typer.testing import CliRunner
 import ringfence as rf
 from ringfence.cli import app
 from ringfence.export import enforced_rules
-from ringfence.export.netfilter import LOG_GROUP
+from ringfence.export.netfilter import LOG_BURST, LOG_GROUP
 from tests.export import lab, naive
 from tests.export.firewalls import WEB, logged_ports
 from tests.export.lab import BRIEF, tcp, udp
@@ -218,3 +219,30 @@ def test_a_router_judges_what_it_forwards(firewall, version):
         assert tcp(client, server, 443, 1000, 20_000, version)
         assert not tcp(client, server, 443, 20_000, 1000, version, BRIEF)
         assert not tcp(client, server, 22, version=version, wait=BRIEF)
+
+
+def test_behind_destination_nat_the_port_is_the_one_on_which_the_server_listens(firewall, pair):
+    client, server = pair
+    redirects = "tcp dport 8443 redirect to :443; tcp dport 80 redirect to :139"
+    nat = f"table inet nat {{\nchain early {{ type nat hook prerouting priority -100; {redirects}; }}\n}}\n"
+    server.run("nft", "-f", "-", text=nat)
+    firewall.load(server, WEB, interface="left", enforce=True)
+
+    def connects(asked, listening, wait):
+        with ExitStack() as stack:
+            near, listener = lab.sockets(stack, client, server, listening, socket.SOCK_STREAM, 4)
+            listener.listen()
+            near.settimeout(wait)
+            return near.connect_ex((server.addresses[4], asked)) == 0
+
+    assert connects(8443, 443, lab.PATIENT)
+    assert not connects(80, 139, BRIEF)
+
+
+def test_a_flood_is_counted_whole_and_logged_in_part(firewall, pair):
+    client, server = pair
+    firewall.load(server, WEB, interface="left")
+    with lab.log(server, LOG_GROUP) as read:
+        assert all(udp(client, server, 139, [9]) for _ in range(400))
+        assert LOG_BURST <= len(read()) < 400
+    assert firewall.packets(server, "outside") == 400
