@@ -55,3 +55,12 @@ def test_starts_without_scikit_learn(model):
     imports = subprocess.run([*command, "--to", "sql"], capture_output=True, text=True, check=True).stderr
     assert "sqlglot" in imports
     assert "sklearn" not in imports
+
+
+def test_once_more_is_allowed_the_header_no_longer_claims_the_old_detection():
+    sizes = np.random.default_rng(0).integers(500, 900, 300)
+    flows = pl.DataFrame({"dst_port": 443, "protocol": "tcp", "orig_bytes": 500, "reply_bytes": sizes})
+    model = rf.fit(flows, target="nftables", random_state=0)
+    wider = model.allow(flows.head(1).with_columns(reply_bytes=10**9))
+    assert "100 times as large" in model.export("nftables")
+    assert "100 times as large" not in wider.export("nftables")
