@@ -1,8 +1,10 @@
 """The export in the real Suricata 8, on simulated and on real captures."""
 
+import json
 import struct
 from bisect import bisect_left
 from collections import Counter
+from itertools import compress
 from random import Random
 
 import polars as pl
@@ -244,3 +246,17 @@ def test_the_users_own_signatures_still_see_allowed_flows():
     own = 'alert tcp any any -> any 443 (msg:"own"; flow:to_server; flags:S; sid:1;)\n'
     flow = Flow("tcp", 443).open()
     assert suricata.run(RULES.export("suricata", hosts=HOSTS, enforce=True) + own, [flow]).verdict(flow) == "reported"
+
+
+def test_rules_from_suricatas_own_log_limit_its_counters_as_they_are(tmp_path):
+    random = Random(0)
+    normal = [Flow("tcp", 443).open().send(random.randint(100, 900), -500) for _ in range(300)]
+    records = suricata.run(RULES.export("suricata"), normal, in_line=False).of("flow")
+    (tmp_path / "eve.json").write_text("".join(json.dumps(record) + "\n" for record in records))
+    rules = rf.fit(tmp_path / "eve.json", target="suricata", random_state=0).rules
+
+    later = [Flow("tcp", 443).open().send(size, -500) for size in range(100, 1400, 5)]
+    outcome = suricata.run(rules.export("suricata", hosts=HOSTS), later, in_line=False)
+    (tmp_path / "eve.json").write_text("".join(json.dumps(record) + "\n" for record in outcome.of("flow")))
+    flagged = enforced_rules(rules, "suricata").is_anomaly(rf.read_table(tmp_path / "eve.json"))
+    assert set(outcome.flows("alert")) == set(compress(outcome.flows("flow"), flagged)) != set()
