@@ -84,7 +84,7 @@ def as_number(cell: str, dialect: Dialect) -> str:
     )
     blanks = ", ".join(dialect.text(blank) for blank in MISSING if blank.strip("#?\\") == blank)
     return (
-        f"CASE WHEN {is_number} WHEN {cell} IS NULL THEN NULL\n"
+        f"CASE WHEN {cell} IS NULL THEN NULL WHEN {is_number}\n"
         f"      WHEN {word} IN ({blanks}) THEN NULL\n"
         f"      WHEN {word} IN ('t', 'true') THEN 1 WHEN {word} IN ('f', 'false') THEN 0\n"
         f"      WHEN {word} IN ('inf', 'infinity') THEN {dialect.number(inf)}"
