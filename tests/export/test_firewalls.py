@@ -2,6 +2,7 @@
 
 import socket
 from collections import Counter, defaultdict
+from contextlib import ExitStack
 from random import Random
 
 import polars as pl
@@ -11,16 +12,11 @@ from typer.testing import CliRunner
 import ringfence as rf
 from ringfence.cli import app
 from ringfence.export import enforced_rules
-from ringfence.export.netfilter import LOG_GROUP
+from ringfence.export.netfilter import LOG_BURST, LOG_GROUP
 from tests.export import lab, naive
+from tests.export.firewalls import WEB, logged_ports
 from tests.export.lab import BRIEF, tcp, udp
 from tests.export.strategies import COUNTERS, PORTS, flow_rules, random_flow_rules
-
-WEB = flow_rules(
-    {"orig_packets": (1, 500)},
-    {"protocol": {"tcp"}, "dst_port": {80, 443}, "orig_bytes": (200, 5000), "reply_bytes": (200, 50_000)},
-    {"protocol": {"udp"}, "dst_port": {53}, "orig_packets": (1, 2)},
-)
 
 # Logs each TCP and UDP packet before the exported rules, and again after them.
 WITNESS = "table inet witness {\n%s}\n" % "".join(  # noqa: UP031
@@ -29,41 +25,6 @@ WITNESS = "table inet witness {\n%s}\n" % "".join(  # noqa: UP031
     for hook in ("input", "output")
     for when, priority in (("before", -10), ("after", 10))
 )
-
-
-class Firewall:
-    def __init__(self, target):
-        self.target = target
-
-    def load(self, host, rules, **options):
-        text = rules if isinstance(rules, str) else rules.export(self.target, **options)
-        host.run(*(("nft", "-f", "-") if self.target == "nftables" else ("sh", "-s")), text=text)
-
-    def remove(self, host):
-        if self.target == "nftables":
-            host.run("nft", "delete", "table", "inet", "ringfence")
-        else:
-            host.run("sh", "-s", "remove", text=WEB.export("iptables"))
-
-    def listing(self, host):
-        if self.target == "nftables":
-            return host.run("nft", "--stateless", "list", "ruleset")
-        return host.run("sh", "-c", "iptables -S; ip6tables -S")
-
-
-@pytest.fixture(params=["nftables", "iptables"])
-def firewall(request):
-    return Firewall(request.param)
-
-
-@pytest.fixture
-def pair():
-    with lab.hosts(2) as hosts:
-        yield hosts
-
-
-def logged_ports(read):
-    return sorted(min(lab.headers(packet)[1:3]) for _, packet in read())
 
 
 def ringfence(*arguments):
@@ -258,3 +219,30 @@ def test_a_router_judges_what_it_forwards(firewall, version):
         assert tcp(client, server, 443, 1000, 20_000, version)
         assert not tcp(client, server, 443, 20_000, 1000, version, BRIEF)
         assert not tcp(client, server, 22, version=version, wait=BRIEF)
+
+
+def test_behind_destination_nat_the_port_is_the_one_on_which_the_server_listens(firewall, pair):
+    client, server = pair
+    redirects = "tcp dport 8443 redirect to :443; tcp dport 80 redirect to :139"
+    nat = f"table inet nat {{\nchain early {{ type nat hook prerouting priority -100; {redirects}; }}\n}}\n"
+    server.run("nft", "-f", "-", text=nat)
+    firewall.load(server, WEB, interface="left", enforce=True)
+
+    def connects(asked, listening, wait):
+        with ExitStack() as stack:
+            near, listener = lab.sockets(stack, client, server, listening, socket.SOCK_STREAM, 4)
+            listener.listen()
+            near.settimeout(wait)
+            return near.connect_ex((server.addresses[4], asked)) == 0
+
+    assert connects(8443, 443, lab.PATIENT)
+    assert not connects(80, 139, BRIEF)
+
+
+def test_a_flood_is_counted_whole_and_logged_in_part(firewall, pair):
+    client, server = pair
+    firewall.load(server, WEB, interface="left")
+    with lab.log(server, LOG_GROUP) as read:
+        assert all(udp(client, server, 139, [9]) for _ in range(400))
+        assert LOG_BURST <= len(read()) < 400
+    assert firewall.packets(server, "outside") == 400
