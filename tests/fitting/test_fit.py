@@ -9,7 +9,6 @@ import pytest
 from sklearn.ensemble import IsolationForest
 
 import ringfence as rf
-from ringfence import fitting
 from ringfence.simulation import simulate_flows
 
 FLOWS = simulate_flows(800, each_attack=10)
@@ -46,7 +45,7 @@ def test_the_order_of_the_columns_changes_no_verdict(detector):
 
 
 def test_a_large_input_is_sampled_alike_from_files_and_from_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(fitting, "SAMPLE_ROWS", (300, 300))
+    monkeypatch.setattr("ringfence.fitting.drawing.SAMPLE_ROWS", (300, 300))
     for number, part in enumerate(FLOWS.iter_slices(200)):
         part.write_parquet(tmp_path / f"{number}.parquet")
     model = rf.fit(tmp_path, **LABELLED)

@@ -3,7 +3,6 @@ import polars as pl
 import pytest
 
 import ringfence as rf
-from ringfence import fitting
 from ringfence.simulation import simulate_flows
 
 TOTAL = 200_000
@@ -31,7 +30,7 @@ def model():
     }
     flows = pl.concat(rows.with_columns(place=pl.Series(places, dtype=pl.Int64)) for rows, places in parts.values())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fitting, "SAMPLE_ROWS", (1500, 1500))
+        patch.setattr("ringfence.fitting.drawing.SAMPLE_ROWS", (1500, 1500))
         return rf.fit(flows.sort("place").drop("place"))
 
 
@@ -75,6 +74,6 @@ def test_other_traffic_gains_nothing_from_the_wider_envelope(accepted):
 
 
 def test_chance_makes_no_service_of_an_ephemeral_port(monkeypatch):
-    monkeypatch.setattr(fitting, "SAMPLE_ROWS", (1500, 1500))
+    monkeypatch.setattr("ringfence.fitting.drawing.SAMPLE_ROWS", (1500, 1500))
     ports = np.random.default_rng(0).integers(32768, 61000, TOTAL)
     assert rf.fit(simulate_flows(TOTAL).with_columns(dst_port=ports), false_alarm_rate=0.1).summary.services == ()

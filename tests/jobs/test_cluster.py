@@ -13,7 +13,6 @@ from polars.testing import assert_frame_equal
 from typer.testing import CliRunner
 
 import ringfence as rf
-from ringfence import fitting
 from ringfence.checking import check_files
 from ringfence.cli import app
 from ringfence.evaluation import evaluate_files
@@ -62,7 +61,7 @@ def logs(tmp_path_factory):
 
 def fit(logs, **options):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fitting, "SAMPLE_ROWS", (600, 600))
+        patch.setattr("ringfence.fitting.drawing.SAMPLE_ROWS", (600, 600))
         return rf.fit(logs, label="label", normal="normal", **options)
 
 

@@ -81,7 +81,7 @@ def table_models():
     models["source_counts"] = rf.fit(timed(training), **LABELS)
     with_backups = pl.concat([flows(50_000, seed=0), backups(9, seed=4)]).sample(fraction=1, shuffle=True, seed=0)
     with mock.patch(
-        "ringfence.fitting.SAMPLE_ROWS", (300, 300)
+        "ringfence.fitting.drawing.SAMPLE_ROWS", (300, 300)
     ):  # a small sample misses them, and keeps the file small
         models["rare_services"] = rf.fit(with_backups, **LABELS)
     return models

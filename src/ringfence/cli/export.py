@@ -39,6 +39,9 @@ def export(
             "a packet filter, a name that lets several models be loaded side by side.",
         ),
     ] = None,
+    lookup: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For SQL from a model with entities: write their pasts as CSV.")
+    ] = None,
     host: Annotated[
         list[str] | None,
         typer.Option(metavar="ADDRESS", help="Judge the flows of this address or network. Repeatable."),
@@ -66,11 +69,14 @@ def export(
       ringfence export web.fence --to nftables --host 192.0.2.7 -o web.nft
       ringfence export incidents.json --incident 2 --to nftables -o block.nft
     """
+    from ringfence._support.storage import write_private
     from ringfence.model import load_model
+    from ringfence.model.baseline_file import baseline_path
 
     if to.lower() not in TARGETS:
         raise InputError(f"Cannot export to {to!r}. Choose one of: {', '.join(TARGETS)}.")
-    require_safe_output(output, [model])
+    for path in output, lookup:
+        require_safe_output(path, [model, baseline_path(model)])
     given = {
         "dialect": dialect,
         "table": table,
@@ -81,8 +87,15 @@ def export(
         "enforce": enforce or None,
     }
     options = {name: value for name, value in given.items() if value is not None}
+    if lookup and (incident is not None or to.lower() != "sql" or lookup == output):
+        raise InputError("--lookup goes with a model and --to sql, and needs a file of its own.")
     if incident is None:
-        text = load_model(model).export(to.lower(), **options)
+        loaded = load_model(model)
+        text = loaded.export(to.lower(), **options)
+        if lookup:
+            # It is for a database, so its cells stay exactly as they are.
+            write_private(lookup, loaded.lookup_table().write_csv().encode())
+            note(f"Wrote {lookup}.")
     else:
         text = incident_text(model, incident, to.lower(), options)
     if output is not None and str(output) != "-":

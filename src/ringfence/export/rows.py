@@ -6,6 +6,8 @@ import re
 from ringfence._support.arguments import argument
 from ringfence.network.windows import ADDED_COLUMNS
 from ringfence.rules import RuleSet
+from ringfence.rules.guards.counts import counted_by
+from ringfence.rules.text import spell_name
 
 log = logging.getLogger(__name__)
 
@@ -14,12 +16,12 @@ _LONGEST_COMMENT = 120  # nftables takes 128 characters
 
 def prerequisites(rules: RuleSet) -> list[str]:
     """A sentence, also logged, on any columns that the rules need and that no flow log has."""
-    if not (needed := [name for name in ADDED_COLUMNS if name in rules.schema.names]):
+    of_flows = [name for name in ADDED_COLUMNS if name in rules.schema.names]
+    if not (needed := [*of_flows, *map(spell_name, counted_by(rules.guards))]):
         return []
-    sentence = (
-        f"The rows must have the per-source window columns {', '.join(needed)}. `ringfence check` writes them; for a "
-        f"plain flow log, fit again with {argument('windows=False')}."
-    )
+    kind = "per-source window " if of_flows else ""
+    cure = f"; for a plain flow log, fit again with {argument('windows=False')}" if of_flows else ""
+    sentence = f"The rows must have the {kind}columns {', '.join(needed)}. `ringfence check` writes them{cure}."
     log.warning(sentence)
     return [sentence]
 

@@ -51,6 +51,8 @@ def write(rules: RuleSet, table: str | None = None) -> str:
 def _caveats(rules: RuleSet, source: Source) -> list[str]:
     """Sentences, also logged, on what the rule needs or leaves out."""
     caveats = []
+    if rules.guards:
+        caveats.append("The relations, the calendar and the entities' pasts are left out, as Sigma cannot test them.")
     if source.is_native and any(name in WINDOW_COLUMNS for name in rules.schema.names):
         caveats.append(
             "The per-source counts are left out, as this log has none. To match the output of `ringfence check` "
@@ -63,7 +65,7 @@ def _caveats(rules: RuleSet, source: Source) -> list[str]:
         )
     for sentence in caveats:
         log.warning(sentence)
-    return caveats if source.is_native else caveats + prerequisites(rules)
+    return caveats if source.is_native else caveats + prerequisites(rules.boxes)
 
 
 def _is_cased(feature: Feature, source: Source) -> bool:

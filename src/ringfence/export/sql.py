@@ -3,6 +3,7 @@
     readings   each row's features as numbers and text, with a fingerprint of its cells
     flagged    the distinct ones that are anomalous, with a bit for each condition that holds
     accounts   the severity and the cause of each of those, from `sql_reasons`
+    guarded    the distinct ones that break a guard, from `sql_guards`
 
 The table is then joined to the accounts by fingerprint. That takes no correlated subquery, which many databases lack.
 
@@ -21,6 +22,7 @@ from ringfence.errors import InputError
 from ringfence.export import sql_cells
 from ringfence.export.dialects import Dialect, chain
 from ringfence.export.rows import plain_title, prerequisites
+from ringfence.export.sql_guards import Guards
 from ringfence.export.sql_reasons import BITS_IN_A_WORD, Accounts
 from ringfence.network.meters import recognise
 from ringfence.rules import Condition, RuleSet
@@ -36,8 +38,10 @@ _ROOM_FOR_COMMENTS = 1000
 def write(rules: RuleSet, dialect: str = "sqlite", table: str = "flows") -> str:
     query = _Query(rules, Dialect.named(dialect))
     source = ".".join(map(query.dialect.identifier, table.split(".")))
-    needs = prerequisites(rules)
-    about = ["Ringfence: the rows that are outside the envelope or break every rule.", *needs]
+    needs, guards = prerequisites(rules), query.guards
+    for sentence in guards.notes:
+        log.warning(sentence)
+    about = ["Ringfence: the rows that are outside the envelope or break every rule.", *needs, *guards.notes]
     if query.dialect.name == "postgres":
         about.append("On a large table, compiling this takes PostgreSQL longer than it saves. First run: SET jit = off")
     if any(query.dialect.column_name(name) != name for name in query.features):
@@ -46,18 +50,25 @@ def write(rules: RuleSet, dialect: str = "sqlite", table: str = "flows") -> str:
     # Rules that need the per-source counts are run on the output of `check`, which has both of these columns.
     taken = {"severity", "reason"} if needs else set(map(str.lower, rules.schema.names))
     severity, reason = (f"ringfence_{name}" if name in taken else name for name in ("severity", "reason"))
+    if guards and not query.features:
+        raise InputError("These rules have guards but no condition. For SQL, give the envelope one.")
     if not query.features:
         return f"{_comment(about)}SELECT t.*, 0.0 AS {severity}, '' AS {reason} FROM {source} AS t WHERE 1 = 0\n"
 
     accounts = Accounts(rules, query.dialect)
     steps = {"readings": query.readings(source), "flagged": query.flagged(accounts), **accounts.steps()}
+    grade, sentence = "account.severity", accounts.sentence(query.cells)
+    joins = f"{query.dialect.inner_join} ringfence_accounts AS account ON account.id = {query.fingerprint()}\n"
+    if guards:
+        steps["guarded"] = guards.step()
+        grade, sentence = guards.severity(grade), guards.reason(sentence)
+        joins = (
+            f"LEFT JOIN ringfence_accounts AS account ON account.id = {query.fingerprint()}\n"
+            f"LEFT JOIN ringfence_guarded AS guarded ON guarded.id = {query.fingerprint()}\n"
+            "WHERE account.severity > 0 OR guarded.broken > 0\n"
+        )
     written = ",\n".join(f"ringfence_{name} AS (\n  {step.rstrip()}\n)" for name, step in steps.items())
-    text = (
-        f"WITH {written}\n"
-        f"SELECT t.*, account.severity AS {severity},\n  {accounts.sentence(query.cells)} AS {reason}\n"
-        f"FROM {source} AS t\n"
-        f"{query.dialect.inner_join} ringfence_accounts AS account ON account.id = {query.fingerprint()}\n"
-    )
+    text = f"WITH {written}\nSELECT t.*, {grade} AS {severity},\n  {sentence} AS {reason}\nFROM {source} AS t\n{joins}"
     return _comment([*about, *_length_advice(text, query.dialect)]) + text
 
 
@@ -88,6 +99,7 @@ class _Query:
         # These are qualified, because SQLite takes an unknown name in double quotes for a text.
         self.cells = {name: f"t.{dialect.identifier(dialect.column_name(name))}" for name in self.features}
         self.values = {name: f"value{rules.schema.names.index(name)}" for name in self.features}
+        self.guards = Guards(rules, dialect)
         meter = recognise(rules.schema.names)
         self.is_zeek = meter is not None and meter.name == "zeek"
 
@@ -97,13 +109,17 @@ class _Query:
             sql_cells.as_text(cell, dialect) if self.features[name].kind == "category" else cell
             for name, cell in self.cells.items()
         )
-        written = [dialect.cell.format(cell) for cell in cells]
+        others = (
+            sql_cells.as_text(cell, dialect) for name, cell in self.guards.cells.items() if name not in self.cells
+        )
+        written = [dialect.cell.format(cell) for cell in (*cells, *others)]
         is_list = dialect.cell_joint == ", "
         return dialect.fingerprint.format(", ".join(written) if is_list else chain(written, dialect.cell_joint))
 
     def readings(self, source: str) -> str:
         columns = [f"{self.fingerprint()} AS id"]
         columns += [f"{self._reading(feature)} AS {self.values[name]}" for name, feature in self.features.items()]
+        columns += [f"{formula} AS {name}" for name, formula in self.guards.readings.items()]
         return "SELECT " + ",\n    ".join(columns) + f"\n  FROM {source} AS t {self.dialect.fence}"
 
     def _reading(self, feature: Feature) -> str:

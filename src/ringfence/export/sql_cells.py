@@ -74,6 +74,10 @@ _PLAIN_NUMBERS = {
 }
 
 
+def reads_times(dialect: Dialect) -> bool:
+    return dialect.name in _NUMBERS
+
+
 def as_number(cell: str, dialect: Dialect) -> str:
     if dialect.name in _PLAIN_NUMBERS:
         return _PLAIN_NUMBERS[dialect.name].format(cell=cell)

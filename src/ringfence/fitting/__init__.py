@@ -1,7 +1,7 @@
 """From a table to a model: sample the rows, choose the columns, fit a detector, and draw rules from it."""
 
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ringfence.data.schema import Schema
 from ringfence.detectors.base import Detector
 from ringfence.errors import InputError
 from ringfence.extraction.extract import rate_of
-from ringfence.fitting.baseline import RARE, Baseline, make_baseline
+from ringfence.fitting.baseline import RARE, make_baseline
 from ringfence.fitting.calibration import calibrate, fit_detector
 from ringfence.fitting.contrasting import ContrastTrial, can_contrast, without_names
 from ringfence.fitting.drawing import draw, past_of
@@ -26,17 +26,13 @@ from ringfence.fitting.services import propose_services
 from ringfence.fitting.source import Flows, training_job
 from ringfence.fitting.timeline import Timeline, find_timeline
 from ringfence.fitting.trial import Outcome, Trial
-from ringfence.io.read import Batch
 from ringfence.io.sources import list_files, paths_in
-from ringfence.jobs.batches import Job, Place
 from ringfence.jobs.cluster import Client
-from ringfence.jobs.sample import NORMAL, OTHER, UNLABELLED, Sample, keys_at
+from ringfence.jobs.sample import NORMAL, OTHER, UNLABELLED, Sample
 from ringfence.model import Model
 from ringfence.model.attribution import typical_rows
-from ringfence.model.past import Past
 from ringfence.model.summary import Flagged, Period, Summary
-from ringfence.network.meters import Meter
-from ringfence.network.traffic import Traffic, plain_flows, shown
+from ringfence.network.traffic import shown
 from ringfence.network.windows import ADDED_COLUMNS
 from ringfence.rules import RuleSet
 from ringfence.rules.annotation import annotated
@@ -134,8 +130,8 @@ def fit(
         clocked = find_timeline(rows, time, flows.meter, files) if like is None and (time or not is_array) else None
         timeline = clocked if is_baseline else None
         # A packet filter tells from the set of columns how they were measured, so it needs them all.
-        is_guarded = is_baseline and target not in export.FILTERS
-        spared = [*named.wanted, *features.ports, *ADDED_COLUMNS] if is_guarded else features.names
+        drops_drift = is_baseline and target not in export.FILTERS
+        spared = [*named.wanted, *features.ports, *ADDED_COLUMNS] if drops_drift else features.names
         doubt = chosen.false_alarm_rate if set_aside and is_baseline and chosen.follows_its_rate else 0.0
 
         asked = float(chosen.false_alarm_rate)

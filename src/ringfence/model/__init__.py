@@ -227,6 +227,12 @@ class Model:
         """As `RuleSet.export`; a firewall's file also states what it would have cut of the held-out flows."""
         return self.rules.export(target, measured=self.enforcement, **options)
 
+    def lookup_table(self) -> pl.DataFrame:
+        """The entities' pasts, as the SQL export reads them from the table `ringfence_lookup`. They are data."""
+        from ringfence.export.sql_guards import lookup_table
+
+        return lookup_table(self.rules)
+
     def save(self, path: FilePath) -> None:
         """Write the model file, and beside it the baseline. Earlier files are replaced only by complete ones."""
         summary = self.rules_only().summary

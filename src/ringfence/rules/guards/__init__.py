@@ -3,9 +3,15 @@
 Like the envelope, each must hold whichever rule allows the row.
 """
 
+from typing import get_args
+
 from ringfence.rules.guards.calendar import Calendar
 from ringfence.rules.guards.entities import FirstUse, OwnLimit, Repeats
 from ringfence.rules.guards.relations import Relation
 
-# Where a row breaks several, the reason is that of the kind that comes first here.
 Guard = Relation | Calendar | Repeats | FirstUse | OwnLimit
+
+
+def precedence(guard: Guard) -> int:
+    """Where a row breaks several, the reason is that of the kind that comes first in `Guard`."""
+    return get_args(Guard).index(type(guard))

@@ -60,6 +60,11 @@ class Calendar(msgspec.Struct, frozen=True, tag="calendar", tag_field="kind", fo
     def numbers(self) -> tuple[str, ...]:
         return ()
 
+    @property
+    def in_short(self) -> tuple[str, str]:
+        """Who allows what, as a finding says it."""
+        return "the calendar", f"only times {self._when()}"
+
     def broken(self, view: View) -> np.ndarray:
         if not view.has(self.clock.column):
             if view.frame is not None:
@@ -72,9 +77,7 @@ class Calendar(msgspec.Struct, frozen=True, tag="calendar", tag_field="kind", fo
         times = pl.from_epoch(pl.Series(self._seconds(view)).cast(pl.Int64, strict=False), "s")
         value = times.dt.to_string("%A %H:%M").str.strip_suffix(" 00:00").fill_null("out of range")
         rest = f"; nearly all the baseline's rows are {self._when()}"
-        return accounts(
-            self.clock.column, value, ("the calendar", f"only times {self._when()}"), rest, -log10(self.breached)
-        )
+        return accounts(self.clock.column, value, self.in_short, rest, -log10(self.breached))
 
     def allowing(self, view: View) -> tuple[Calendar, Lookup | None]:
         weekday, hour = weekdays_and_hours(self._seconds(view))

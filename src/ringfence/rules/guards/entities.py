@@ -9,7 +9,17 @@ import polars as pl
 
 from ringfence.rules.guards.calendar import Clock
 from ringfence.rules.guards.relations import Share
-from ringfence.rules.guards.view import Lookup, View, accounts, entity_keys, find, numbers, pair_hashes, texts
+from ringfence.rules.guards.view import (
+    Lookup,
+    View,
+    accounts,
+    entity_keys,
+    find,
+    lookup_in,
+    numbers,
+    pair_hashes,
+    texts,
+)
 from ringfence.rules.text import spell_name
 
 REPEAT_DAYS = 5
@@ -46,8 +56,12 @@ class OwnLimit(msgspec.Struct, frozen=True, tag="own limit", tag_field="kind", f
     def numbers(self) -> tuple[str, ...]:
         return () if self.clock else (self.column,)
 
+    @property
+    def in_short(self) -> tuple[str, str]:
+        return f"its {spell_name(self.entity)}'s past", "far less"
+
     def broken(self, view: View) -> np.ndarray:
-        lookup = view.lookup(self.key)
+        lookup = lookup_in(view.lookups, self.key)
         limits = np.append(lookup.table["limit"].to_numpy(), np.inf)
         return view.number(self.column) > limits[lookup.places(view.hashes(self.entity))]
 
@@ -64,8 +78,7 @@ class OwnLimit(msgspec.Struct, frozen=True, tag="own limit", tag_field="kind", f
             rest = who + " usually has about " + usual + ", and at most " + numbers(own["most"]) + " in " + but + rows
         seen = own["rows"].to_numpy()
         severity = np.log10(seen + 1) + self.tail * steepness(seen) * np.log10(values / own["most"].to_numpy())
-        limit = f"its {spell_name(self.entity)}'s past", "far less"
-        return accounts(self.column, values, limit, rest, severity, self.entity)
+        return accounts(self.column, values, self.in_short, rest, severity, self.entity)
 
     def allowing(self, view: View) -> tuple[OwnLimit, Lookup | None]:
         """Just these rows' entities get higher limits, with the margin that they had."""
@@ -94,8 +107,12 @@ class FirstUse(msgspec.Struct, frozen=True, tag="first use", tag_field="kind", f
     def numbers(self) -> tuple[str, ...]:
         return ()
 
+    @property
+    def in_short(self) -> tuple[str, str]:
+        return f"its {spell_name(self.entity)}'s past", "only what it had before"
+
     def broken(self, view: View) -> np.ndarray:
-        lookup = view.lookup(self.key)
+        lookup = lookup_in(view.lookups, self.key)
         hashes, values = view.hashes(self.entity), entity_keys(view.column(self.column))
         is_new = find(lookup.pairs, pair_hashes(hashes, values)) < 0
         return is_new & (lookup.places(hashes) >= 0) & values.is_not_null().to_numpy()
@@ -105,9 +122,8 @@ class FirstUse(msgspec.Struct, frozen=True, tag="first use", tag_field="kind", f
         own = lookup.table[lookup.places(view.hashes(self.entity))]  # An entity's commonest value comes first.
         who = f", which is new for {spell_name(self.entity)} " + texts(view.column(self.entity))
         rest = who + "; it had " + texts(own["shown"]) + " in " + numbers(own["uses"]) + " of " + numbers(own["rows"])
-        limit = f"its {spell_name(self.entity)}'s past", "only what it had before"
         value = texts(view.column(self.column))
-        return accounts(self.column, value, limit, rest + " rows", -log10(self.breached), self.entity)
+        return accounts(self.column, value, self.in_short, rest + " rows", -log10(self.breached), self.entity)
 
     def allowing(self, view: View) -> tuple[FirstUse, Lookup | None]:
         new = pl.DataFrame(
@@ -131,6 +147,10 @@ class Repeats(msgspec.Struct, frozen=True, tag="repeats", tag_field="kind", forb
     def numbers(self) -> tuple[str, ...]:
         return ()
 
+    @property
+    def in_short(self) -> tuple[str, str]:
+        return "the baseline", f"at most {self.most}"
+
     def broken(self, view: View) -> np.ndarray:
         return view.number(REPEATS) > self.most
 
@@ -139,7 +159,7 @@ class Repeats(msgspec.Struct, frozen=True, tag="repeats", tag_field="kind", forb
         who = f"{spell_name(entity)} " + texts(view.column(entity))
         rest = ": this row repeats an earlier one of " + who + f"; the baseline allows at most {self.most} alike"
         severity = -log10(self.breached) + np.log10(counts - self.most)
-        return accounts(REPEATS, counts, ("the baseline", f"at most {self.most}"), rest, severity, entity)
+        return accounts(REPEATS, counts, self.in_short, rest, severity, entity)
 
     def allowing(self, view: View) -> tuple[Repeats, Lookup | None]:
         return msgspec.structs.replace(self, most=int(view.number(REPEATS).max())), None

@@ -1,7 +1,7 @@
 """All the guards of a rule set together: their verdicts, their accounts, and their JSON."""
 
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -9,7 +9,7 @@ import polars as pl
 
 from ringfence.data.schema import Schema
 from ringfence.errors import InputError
-from ringfence.rules.guards import Guard
+from ringfence.rules.guards import Guard, precedence
 from ringfence.rules.guards.view import Lookup, View
 from ringfence.rules.text import spell_name
 
@@ -25,8 +25,7 @@ def guard_accounts(guards: Sequence[Guard], view: View) -> pl.DataFrame | None:
     parts = []
     for guard in guards:
         if (rows := np.flatnonzero(guard.broken(view))).size:
-            precedence = get_args(Guard).index(type(guard))
-            parts.append(guard.accounts(view.take(rows)).with_columns(row=rows, precedence=precedence))
+            parts.append(guard.accounts(view.take(rows)).with_columns(row=rows, precedence=precedence(guard)))
     if not parts:
         return None
     found = pl.concat(parts).sort("row", "precedence", -pl.col("severity"), maintain_order=True)

@@ -40,6 +40,11 @@ class Relation(msgspec.Struct, frozen=True, tag="relation", tag_field="kind", fo
         """The features that it reads."""
         return self.result, *self.terms
 
+    @property
+    def in_short(self) -> tuple[str, str]:
+        """Who allows what, as a finding says it."""
+        return "a relation", f"{'at most' if self.test == '<=' else 'only'} {self._formula(self.factors[0])}"
+
     def broken(self, view: View) -> np.ndarray:
         result, plain = view.number(self.result), self._plain(view)
         with np.errstate(all="ignore"):
@@ -54,7 +59,7 @@ class Relation(msgspec.Struct, frozen=True, tag="relation", tag_field="kind", fo
             severity = -log10(self.breached) + np.log10(1 + abs(result - expected) / np.maximum(abs(expected), 1e-9))
         formula, at_most = self._formula(self.factors[0]), "at most " if self.test == "<=" else ""
         rest = f"; it is usually {at_most}{formula}, which is " + numbers(expected)
-        return accounts(self.result, result, ("a relation", f"{at_most or 'only '}{formula}"), rest, severity)
+        return accounts(self.result, result, self.in_short, rest, severity)
 
     def allowing(self, view: View) -> tuple[Relation, Lookup | None]:
         """With the factors of these rows too, such as that of a discount. A row that has none widens the slack."""

@@ -61,6 +61,15 @@ def pair_hashes(hashes: np.ndarray, values: pl.Series) -> np.ndarray:
     return hashes ^ values.hash(1).to_numpy()
 
 
+def lookup_in(lookups: Mapping[str, Lookup], key: str) -> Lookup:
+    if key not in lookups:
+        raise InputError(
+            "The rules judge rows against their entities' pasts, which are in the model's baseline file. "
+            "Use the model with that file beside it, or fit again."
+        )
+    return lookups[key]
+
+
 @dataclass(frozen=True, eq=False)
 class View:
     """The features as a `matrix`, and all the columns in a `frame`, unless the rows came as an array."""
@@ -84,14 +93,6 @@ class View:
             given = "an array has no names" if self.frame is None else f"the table has {listing(self.frame.columns, 8)}"
             raise InputError(f"The model judges each row by its {name!r}, and {given}. Add or rename that column.")
         return self.frame[match_names([name], self.frame.columns)[name]]
-
-    def lookup(self, key: str) -> Lookup:
-        if key not in self.lookups:
-            raise InputError(
-                "The rules judge rows against their entities' pasts, which are in the model's baseline file. "
-                "Use the model with that file beside it, or fit again."
-            )
-        return self.lookups[key]
 
     def hashes(self, entity: str) -> np.ndarray:
         if entity not in self._hashes:
