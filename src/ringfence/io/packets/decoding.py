@@ -22,6 +22,10 @@ _SKIPPED, _FAILED, _END = 0, -1, -2
 _FILE, _INTERFACE = 0, 1
 _IPV6_FRAGMENT = 44
 _LIVE_BUFFER = 32 << 20
+_ETHERNET_HEADER = 14
+_LONGEST_FRAME = 65_000  # Near 65,535, the engine's count of a frame's bytes overflows.
+_PROVIDER_TAGS = (0x88A8, 0x9100)  # 802.1ad, and what switches used before it
+_AFTER_A_TAG = frozenset((0x0800, 0x86DD, 0x8100, *_PROVIDER_TAGS))
 
 
 class Packets:
@@ -51,7 +55,7 @@ class Packets:
         log.log(
             logging.WARNING if self.skipped > self.read / 2 else logging.INFO,
             f"{name}: {count(self.read, 'packet')}, {self.skipped:,} skipped"
-            + (" (not IP, a later fragment, or cut short)." if self.skipped else "."),
+            + (" (not IP, under an 802.1ad tag, a later fragment, or cut short)." if self.skipped else "."),
         )
         if self.cut_off:
             log.warning(f"{name} is cut off in the middle of its last packet, which was left out.")
@@ -80,7 +84,11 @@ class Packets:
                 if status == _SKIPPED:
                     self.skipped += 1
                     continue
-                when, source, destination, source_port, port, version, protocol, flags, size = unpack(memory)
+                when, source, destination, source_port, port, version, protocol, flags, frame, size = unpack(memory)
+                # The engine takes any frame for IP if its payload starts as a header of IP would.
+                if frame < size < _LONGEST_FRAME or ((version == 6 or size in _AFTER_A_TAG) and _is_tag(packet)):
+                    self.skipped += 1
+                    continue
                 if version == 4:
                     source, destination = source[:4], destination[:4]
                 if (protocol == UDP or version == 6) and not (size := _whole_size(packet, version, protocol, size)):
@@ -95,11 +103,20 @@ def _layout(ffi: Any) -> struct.Struct:
     """The fields of the engine's packet that we use. Unpacking them at once is several times faster than one by one."""
     offsets = {name: field.offset for name, field in ffi.typeof("struct nf_packet").fields}
     fields = {"time": "Q", "src_ip": "16s", "dst_ip": "16s", "src_port": "H", "dst_port": "H"}
-    fields |= {"ip_version": "B", "protocol": "B", "fin": "B", "ip_size": "H"}  # `fin` starts the byte of TCP flags
+    fields |= {"ip_version": "B", "protocol": "B", "fin": "B"}  # `fin` starts the byte of TCP flags
+    fields |= {"raw_size": "H", "ip_size": "H"}
     layout = "="
     for name, code in fields.items():
         layout += f"{offsets[name] - struct.calcsize(layout)}x{code}"
     return struct.Struct(layout)
+
+
+def _is_tag(packet: Any) -> bool:
+    """Whether the supposed IP header is a provider's VLAN tag, which the engine does not know."""
+    if packet.raw_size - packet.ip_content_len < _ETHERNET_HEADER:
+        return False
+    ether_type = packet.ip_content[-2] << 8 | packet.ip_content[-1]
+    return ether_type in _PROVIDER_TAGS
 
 
 def _whole_size(packet: Any, version: int, protocol: int, size: int) -> int:
