@@ -4,6 +4,7 @@ import io
 import json
 import lzma
 import zipfile
+from compression import zstd
 from datetime import datetime
 from math import inf
 
@@ -14,7 +15,7 @@ import xlsxwriter
 
 from ringfence import InputError, read_table
 from ringfence.data.schema import AbsentColumnsError, Schema
-from ringfence.io import sources, text
+from ringfence.io import read, text
 from ringfence.io.read import Parser, read_batches
 
 CLEAN = "proto,size,rate\ntcp,1200,0.5\nudp,60,-1234.25\ntcp,35000,2\nicmp,84,7.125\n"
@@ -40,6 +41,7 @@ def saved(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(read, "GROUP_BYTES", 1)
 
 
 def zipped(**members):
@@ -96,7 +98,7 @@ RESAVINGS = {
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
-    "zstd": sources.zstd.compress(CLEAN.encode()),
+    "zstd": zstd.compress(CLEAN.encode()),
     "zip": zipped(**{"a.csv": CLEAN, "README": "About", "__MACOSX/._a.csv": "\0"}),
     "Parquet": parquet(TABLE),
     "Parquet in a zip": zipped(a=parquet(TABLE)),
@@ -168,7 +170,7 @@ def test_awkward_tables(saved, content, columns):
         (HEADER, "no rows"),
         (CLEAN.replace("35000", "lots"), "'size' holds numbers, but data row 3 has 'lots'"),
         (CLEAN.replace("1200,0.5", "lots,many"), "'size' holds numbers, but data row 1 has 'lots'"),
-        ("a,b\n" + "".join(f"1,{n} ms\n" for n in range(30)), "data row 1 has '0 ms'"),
+        ("a,b\n" + "".join(f"1,{n} ms\n1,{n} s\n" for n in range(30)), "data row 1 has '0 ms'. A unit"),
         (CLEAN + "tcp,1,2,3\n", "Line 6 has 4 cells where the table has 3"),
         (CLEAN + "tcp,1", "Line 6 .* cut short"),
         (CLEAN + '"tcp,1,2\n', "Line 6 has a quote"),
@@ -176,7 +178,7 @@ def test_awkward_tables(saved, content, columns):
         ("a;b\nx;1.234\ny;2.345\n", "'1.234', in which '.' could mark decimals or thousands"),
         ('{"a":1}\n{"a":\n', "Line 2 is not valid JSON"),
         (gzip.compress(CLEAN.encode())[:-9], "damaged or cut short"),
-        (sources.zstd.compress(CLEAN.encode())[:-9], "damaged or cut short"),
+        (zstd.compress(CLEAN.encode())[:-9], "damaged or cut short"),
         (parquet(TABLE)[:-9], "damaged or cut short"),
         (gzip.compress(gzip.compress(gzip.compress(gzip.compress(b"1\n")))), "packed more than 3"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\1\0\0\0\1\0\x08\6", "not a table"),

@@ -5,17 +5,19 @@ import gc
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Callable
 from functools import wraps
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from ringfence import __version__
 from ringfence._support.arguments import spelled_by
-from ringfence.cli.options import flag
-from ringfence.cli.terminal import note, reporting, say
+from ringfence.cli.options import flag, reading_tables
+from ringfence.cli.terminal import discard, lost_readers, note, reporting, say
 from ringfence.errors import InputError
 
 COMMANDS = (
@@ -33,8 +35,10 @@ COMMANDS = (
     "flows",
     "watch",
 )
+_READ_NO_TABLES = ("demo", "rules", "export", "flows")
 
 BAD_INPUT = 2
+UNEXPECTED = 70  # EX_SOFTWARE of sysexits.h. Python's own 1 would mean that an anomaly was found.
 SIGNALLED = 128  # plus the signal's number, as shells report it
 CLOSED_PIPE = SIGNALLED + 13
 
@@ -75,6 +79,7 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**options: Any) -> None:
+        lost_readers.clear()
         try:
             with reporting(), spelled_by(flag):
                 command(**options)
@@ -82,23 +87,26 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
             note(f"Error: {error}", "red")
             raise typer.Exit(BAD_INPUT) from None
         except OSError as error:  # files that are named have their own messages, so this is mostly standard output
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
+            discard(sys.stdout)
             if isinstance(error, BrokenPipeError):
                 raise typer.Exit(CLOSED_PIPE) from None
             note(f"Error: {error.filename or 'Cannot finish'}: {error.strerror or error}.", "red")
             raise typer.Exit(BAD_INPUT) from None
+        if sys.stdout in lost_readers:
+            raise typer.Exit(CLOSED_PIPE)
 
     return run
 
 
 for _name in COMMANDS:
-    app.command(_name)(_guarded(getattr(import_module(f"ringfence.cli.{_name}"), _name)))
+    _command = getattr(import_module(f"ringfence.cli.{_name}"), _name)
+    app.command(_name)(_guarded(_command if _name in _READ_NO_TABLES else reading_tables(_command)))
 
 
 def main() -> None:
     """Run the command that the arguments name."""
-    # As an exception, a request to stop unwinds the stack, which removes half-written temporary files.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(SIGNALLED + number))
+    _unwind_on_signals()
+    _open_closed_streams()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Searching the libraries' objects for cycles, while they load and again at exit, is a fifth of a short run.
     gc.set_threshold(500_000)
@@ -106,4 +114,28 @@ def main() -> None:
     # Or Polars decodes far ahead and keeps freed memory for a second, so that longer files reach higher peaks.
     os.environ.setdefault("POLARS_ROW_GROUP_PREFETCH_SIZE", "1")
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:100,muzzy_decay_ms:0")
-    app(prog_name="ringfence")
+    try:
+        app(prog_name="ringfence")
+    except SystemExit:
+        raise
+    except KeyboardInterrupt:
+        sys.exit(SIGNALLED + signal.SIGINT)
+    except BaseException:  # A panic in a library that is written in Rust is no `Exception`.
+        note(traceback.format_exc())
+        note("Error: Ringfence failed unexpectedly. Please report it, with the lines above.", "red")
+        sys.exit(UNEXPECTED)
+
+
+def _unwind_on_signals() -> None:
+    """As an exception, a request to stop unwinds the stack, which removes half-written temporary files."""
+    for name in "SIGTERM", "SIGHUP":
+        number = getattr(signal, name, None)  # Windows has no SIGHUP.
+        if number and signal.getsignal(number) != signal.SIG_IGN:  # `nohup` ignores it.
+            signal.signal(number, lambda number, frame: sys.exit(SIGNALLED + number))
+
+
+def _open_closed_streams() -> None:
+    """A stream that the shell closed, as with `>&-`, is None. The next file to be opened would also take its number."""
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115

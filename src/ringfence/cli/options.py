@@ -1,9 +1,14 @@
 """The arguments that several commands share."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from ringfence.io.dialect import Dialect, reading_as
 
 ModelPath = Annotated[
     Path, typer.Argument(metavar="MODEL", help="A file from `ringfence fit`, or rules from `ringfence rules --json`.")
@@ -27,6 +32,20 @@ KindColumn = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="The column that names the attack, if the label does not.")
 ]
 
+_DIALECT_OPTIONS = {
+    "separator": Annotated[
+        str | None,
+        typer.Option(metavar="CHAR", help="What stands between cells, such as ';', tab or space. Default: as found."),
+    ],
+    "header": Annotated[
+        int | None,
+        typer.Option(metavar="ROW", help="The row that names the columns, or 0 for none. Default: as found."),
+    ],
+    "decimal": Annotated[
+        str | None, typer.Option(metavar="MARK", help="The decimal mark, '.' or ','. Default: as found.")
+    ],
+}
+
 # The library's arguments whose flag is more than their name with hyphens.
 _FLAGS = {
     "categories": "--category",
@@ -39,6 +58,24 @@ _FLAGS = {
     "target": "--for",
     "windows=False": "--no-windows",
 }
+
+
+def reading_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """`command` with --separator, --header and --decimal, which hold for every table that it reads."""
+
+    @wraps(command)
+    def run(separator: str | None, header: int | None, decimal: str | None, **options: Any) -> None:
+        with reading_as(Dialect.of(separator, header, decimal)):
+            command(**options)
+
+    # Typer makes a command's options from its signature.
+    signature = inspect.signature(command)
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in _DIALECT_OPTIONS.items()
+    ]
+    run.__signature__ = signature.replace(parameters=[*signature.parameters.values(), *added])  # type: ignore[attr-defined]
+    return run
 
 
 def flag(argument: str) -> str:

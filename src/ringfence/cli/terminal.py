@@ -4,11 +4,12 @@ Column names and values come from users' files, so nothing here reads markup, an
 """
 
 import logging
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from ringfence._support import progress
 from ringfence._support.printing import printable
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 _LITERAL: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False}
+
+lost_readers: set[TextIO] = set()  # the streams whose pipe was closed while a command was printing
 
 
 def inline(value: object) -> str:
@@ -30,8 +33,17 @@ def say(text: str = "", style: str | None = None, *, err: bool = False) -> None:
     stream = sys.stderr if err else sys.stdout
     if stream.isatty():
         _console(err).print(printable(text), style=style, soft_wrap=True)
-    else:
+        return
+    try:
         print(printable(text), file=stream, flush=True)
+    except BrokenPipeError:  # The command goes on, as it may still have files to write.
+        discard(stream)
+        lost_readers.add(stream)
+
+
+def discard(stream: TextIO) -> None:
+    """Send the rest of a stream that has failed nowhere, or the flush at exit would fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def note(text: str, style: str | None = None) -> None:

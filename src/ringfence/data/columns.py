@@ -10,6 +10,8 @@ from ringfence.data.names import find_column, role
 from ringfence.data.roles import is_named_as_label, present, role_of
 from ringfence.errors import InputError
 
+IGNORED = "ignored as asked"
+
 _NORMAL = r"(?i)^(normal|benign|legit(imate)?|genuine|clean|no.?attack)\W*$"
 _NO_FEATURES = {
     "time": "a timestamp",
@@ -38,7 +40,7 @@ def choose_columns(
     Choice(features=['Idle Time'], left_out={'src': 'an address', 'Label': 'a label'})
     """
     kept = {find_column(name, table.columns) for name in keep}
-    named = {find_column(name, table.columns): "ignored as asked" for name in ignore}
+    named = {find_column(name, table.columns): IGNORED for name in ignore}
     if label is not None:
         named[find_column(label, table.columns)] = "the label"
     if both := kept & named.keys():

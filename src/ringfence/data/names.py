@@ -24,7 +24,7 @@ _ROLES = {
     "port": rf"{_LAYER}({_END} ?(transport )?(port|p|pt)|(d|ds)? ?port|dpt|port {_END})( number)?",
     "protocol": r"(l[347] |ip )?(proto|protocol)( number| id| identifier| type)?",
     "code": r"icmp (type|code)|mcc|(http )?status code",
-    "time": r"(?!.*\b(since|until|to)\b)((.+ )?(timestamp|time stamp|datetime|date)( utc| ms| local)?"
+    "time": r"(?!.*\b(since|until|to)\b)((.+ )?(timestamp|time stamp|datetime|date time|date)( utc| ms| local)?"
     r"|ts|[sl]time|epoch|.+ed at|(unix|epoch|event|start|end|utc|frame|log) ?time( epoch)?|time (start|end)"
     r"|(.+ )?(first|last) (seen|switched)( ms)?|flow (start|end)( .*seconds)?)",
     "clock": r"time( s| ms| sec| seconds)?|t|step|tick|elapsed( time)?",  # or a duration: the values decide

@@ -1,5 +1,7 @@
 """Numbers as people and spreadsheets write them."""
 
+import re
+
 import polars as pl
 
 from ringfence._support.arguments import argument
@@ -11,6 +13,7 @@ MISSING = (
 )
 _TRUTHS = {"true": "1", "false": "0"}
 _GROUPING = {".": "[, '\u2019]", ",": "[. '\u2019]"}  # by decimal mark
+_WITH_UNIT = r"^\s*-?\d[\d.,]* ?([^\s\d.,]{1,8})\s*$"
 
 
 class CellError(InputError):
@@ -26,8 +29,10 @@ class CellError(InputError):
 
     def __str__(self) -> str:
         column, row, value = self.args
-        return (
-            f"Column {column!r} holds numbers, but data row {row + 1} has {value[:60]!r}. "
+        fault = f"Column {column!r} holds numbers, but data row {row + 1} has {value[:60]!r}. "
+        if re.match(_WITH_UNIT, value):
+            return fault + "A unit is read only if it is a common one, and the same in every cell. Save plain numbers."
+        return fault + (
             "Write a plain number there, or nothing; or, when fitting, name the column with "
             f"{argument('ignore')} or {argument('categories')}."
         )
@@ -119,7 +124,7 @@ def first_word(text: pl.Series, words: pl.Series) -> CellError:
 
 def _has_units(sample: pl.Series) -> bool:
     """Whether cells are quantities such as `12 ms`. A few of them, such as `4G` and `5G`, make good categories."""
-    units = sample.str.extract(r"^\s*-?\d[\d.,]* ?([^\s\d.,]{1,8})\s*$").drop_nulls()
+    units = sample.str.extract(_WITH_UNIT).drop_nulls()
     return len(units) * 2 > len(sample) and sample.n_unique() > 5 * units.n_unique()
 
 

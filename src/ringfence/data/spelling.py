@@ -21,11 +21,24 @@ def respelled(text: pl.Series, categories: Sequence[str]) -> pl.Series:
     keys = {_key(category): category for category in categories}
     if len(keys) < len(categories):  # then letter case tells categories apart
         keys = {}
-    changes = {}
+    changes = _as_learned_numbers(unknown, categories)
     for value in unknown:
         if category := forms.get(_form(value)) or (_has_ordinary_case(value) and keys.get(_key(value))):
             changes[value] = category
     return text.replace(changes) if changes else text
+
+
+def _as_learned_numbers(values: pl.Series, categories: Sequence[str]) -> dict[str, str]:
+    """The category of each value such as `1.10`, if the categories were learned from a column of numbers."""
+
+    def as_number(text: pl.Series) -> pl.Series:
+        return text.cast(pl.Float64, strict=False).cast(pl.String)
+
+    learned = pl.Series(categories, dtype=pl.String)
+    if not as_number(learned).equals(learned):
+        return {}
+    known = set(categories)
+    return {value: number for value, number in zip(values, as_number(values), strict=True) if number in known}
 
 
 def unify_spellings(table: pl.DataFrame) -> pl.DataFrame:

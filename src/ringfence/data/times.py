@@ -1,7 +1,10 @@
 """Dates and times as people and programs write them."""
 
+import re
+
 import polars as pl
 
+from ringfence.data.names import role
 from ringfence.data.numbers import MISSING
 from ringfence.errors import InputError
 
@@ -21,13 +24,15 @@ _COMPACT_MONTH = r"^(19|20)\d\d(0[1-9]|1[0-2])$"
 # Polars reads these many times faster than `_PARTS` does, and programs write little else.
 _ISO_FORMATS = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f")
 _PLAUSIBLE_EPOCHS = (6e8, 4e9)  # in seconds: the years 1989 to 2096
+_SPREADSHEET_DAYS = (18_264, 73_051)  # Spreadsheets count days. These are the years 1950 to 2099.
+_SPREADSHEET_1970 = 25_569
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 
 
 def holds_dates(column: pl.Series) -> bool:
     """Whether most of a column is dates, in whatever order of day and month."""
     if column.dtype != pl.String:
-        return column.dtype in (pl.Date, pl.Datetime)
+        return column.dtype in (pl.Date, pl.Datetime) or _holds_day_numbers(column)
     sample = column.drop_nulls().head(1000)
     return sample.str.contains(DATE).sum() * 2 > len(sample)
 
@@ -62,9 +67,11 @@ def parse_times(column: pl.Series) -> pl.Series | None:
     """
     if not holds_dates(column):
         return None
+    if column.dtype.is_numeric():
+        return _from_day_numbers(column)
     if column.dtype != pl.String:
         return column.cast(pl.Datetime("us"))
-    readings = sorted(_readings(column), key=lambda times: times.null_count())
+    readings = sorted(_with_day_numbers(_readings(column), column), key=lambda times: times.null_count())
     times = readings[0]
     given = ~column.str.strip_chars().str.to_lowercase().is_in(MISSING).fill_null(True)
     if (wrong := given & times.is_null()).any():
@@ -88,16 +95,45 @@ def to_seconds(column: pl.Series, *, cell_by_cell: bool = False) -> pl.Series:
     """
     if column.dtype in (pl.Date, pl.Datetime):
         return column.dt.epoch("us") / 1e6
+    # A few of a clock's seconds may look like days, so cell by cell only the word "date" says that they are.
+    is_dated = not cell_by_cell or bool(re.search("(?i)date", column.name))
+    if is_dated and _holds_day_numbers(column):
+        return _from_day_numbers(column).dt.epoch("us") / 1e6
     if column.dtype.is_numeric() and not holds_compact_dates(column.drop_nulls()):
         return _epoch_seconds(column)
     text = _as_text(column).str.strip_chars()
     counts = _epoch_seconds(text.cast(pl.Float64, strict=False))
     if counts.null_count() == text.null_count() and not text.str.contains(_COMPACT).any():
         return counts
-    readings = [times.dt.epoch("us") / 1e6 for times in _readings(text)]
+    readings = _with_day_numbers(_readings(text), text) if is_dated else _readings(text)
+    readings = [times.dt.epoch("us") / 1e6 for times in readings]
     if not cell_by_cell:
         readings = [min(readings, key=lambda times: (times.null_count(), times.std() or 0.0))]
     return pl.select(pl.coalesce(*readings, counts)).to_series()
+
+
+def _holds_day_numbers(column: pl.Series) -> bool:
+    """Whether a column is named for dates, and holds them as a spreadsheet does whose cells have lost their format."""
+    if not column.dtype.is_numeric() or role(column.name) != "time":
+        return False
+    days = column.cast(pl.Float64).drop_nulls().drop_nans()
+    return not days.is_empty() and days.is_between(*_SPREADSHEET_DAYS).all()
+
+
+def _from_day_numbers(column: pl.Series) -> pl.Series:
+    """The times that a spreadsheet's day numbers stand for. Other cells are missing."""
+    days = pl.lit(column.cast(pl.Float64, strict=False))
+    milliseconds = ((days - _SPREADSHEET_1970) * 86_400_000).round().cast(pl.Int64, strict=False)
+    times = pl.when(days.is_between(*_SPREADSHEET_DAYS)).then(milliseconds).cast(pl.Datetime("ms"))
+    return pl.select(times.cast(pl.Datetime("us"))).to_series().alias(column.name)
+
+
+def _with_day_numbers(readings: list[pl.Series], text: pl.Series) -> list[pl.Series]:
+    """`readings`, with the cells filled in that have a day's number among written dates."""
+    if not readings[0].has_nulls() or not readings[0].count():
+        return readings
+    numbered = _from_day_numbers(text.str.strip_chars().str.replace(",", ".", literal=True))
+    return [times.fill_null(numbered) for times in readings]
 
 
 def _epoch_seconds(numbers: pl.Series) -> pl.Series:

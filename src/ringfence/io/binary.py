@@ -1,7 +1,5 @@
-"""Parquet, NumPy arrays and workbooks."""
+"""Parquet files and NumPy arrays."""
 
-import zipfile
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,12 +7,10 @@ import numpy as np
 import polars as pl
 
 from ringfence.data.frames import as_frame
-from ringfence.data.limits import require_size, require_width
+from ringfence.data.limits import require_width
 from ringfence.data.names import distinct_names
 from ringfence.errors import InputError
-from ringfence.io.delimited import data_rows, note_title
-from ringfence.io.layout import SAMPLE_ROWS, find_layout
-from ringfence.io.sources import damaged
+from ringfence.io.unpacking import damaged
 
 BATCH_CELLS = 3_000_000
 
@@ -50,39 +46,3 @@ def array_batches(path: Path) -> Iterator[tuple[pl.DataFrame, float]]:
     for start in range(0, len(array), step):
         batch = as_frame(array[start : start + step].copy())
         yield batch, len(batch) / len(array)
-
-
-def sheet_cells(path: Path, notes: Counter[str]) -> pl.DataFrame:
-    """The table on a workbook's first sheet, as text. Far smaller sheets, such as a cover, are passed over."""
-    import fastexcel
-
-    with zipfile.ZipFile(path) as archive:
-        require_size(sum(member.file_size for member in archive.infolist()))
-    try:
-        book = fastexcel.read_excel(path.read_bytes())
-        sheets = [book.load_sheet(name, header_row=None, dtypes="string") for name in book.sheet_names]
-        sizes = [sheet.height * sheet.width * (sheet.visible == "visible") for sheet in sheets]
-        if not any(sizes):
-            return pl.DataFrame()
-        sheet = next(sheet for sheet, size in zip(sheets, sizes, strict=True) if size * 10 >= max(sizes))
-        text, numbers = sheet.to_polars(), book.load_sheet(sheet.name, header_row=None, dtypes="float").to_polars()
-    except (fastexcel.FastExcelError, pl.exceptions.PanicException) as error:
-        raise damaged(error) from None
-    notes[f"sheet(s) not read besides {sheet.name!r}"] += sum(map(bool, sizes)) - 1
-    cells = pl.DataFrame([_in_full(*pair) for pair in zip(text, numbers, strict=True)])
-    sample = [list(row) for row in cells.head(SAMPLE_ROWS).fill_null("").rows()]
-    if not any("".join(row).strip() for row in sample):
-        return pl.DataFrame()
-    layout = find_layout(sample)
-    note_title(layout, notes)
-    below = cells.slice(layout.start)
-    names = distinct_names(layout.names + [""] * (cells.width - len(layout.names)))
-    headed = set(layout.names)
-    named = {name: column for name, column in zip(names, below, strict=True) if name in headed or column.count()}
-    return data_rows(pl.DataFrame(named), layout, notes, last=True)
-
-
-def _in_full(text: pl.Series, numbers: pl.Series) -> pl.Series:
-    """As text, fastexcel rounds numbers to nine decimals."""
-    is_rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
-    return numbers.cast(pl.String).zip_with(is_rounded, text)

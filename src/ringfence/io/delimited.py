@@ -9,45 +9,62 @@ from itertools import islice
 
 import polars as pl
 
+from ringfence._support.arguments import argument
 from ringfence.errors import InputError
-from ringfence.io.layout import SAMPLE_ROWS, Layout, find_layout, find_separator, is_total, split_rows
+from ringfence.io.dialect import Dialect
+from ringfence.io.layout import SAMPLE_ROWS, Layout, find_layout, find_separator, is_total, long_cells, split_rows
+from ringfence.io.pieces import Piece, Source
 
 Types = Mapping[str, pl.DataType]
 
+_REPEATED = "repeated header(s) skipped"
+# nfdump ends each listing with a small table of totals. A spreadsheet may have padded or quoted its lines.
+_SUMMARY = re.compile(rb'(?m)^"?Summary"?[,;\t"]*\r?\n"?flows\W+bytes\W+packets\b.*\n.*\n?')
+_ANNOTATIONS = ("#group", "#datatype", "#default")  # InfluxDB repeats these rows above each of its tables.
+
 
 class Delimited:
-    """The parser of one file. `notes` counts what it skipped or made good."""
+    """The parser of one file. The source's notes count what it skipped or made good."""
 
-    def __init__(
-        self, separator: str, layout: Layout, notes: Counter[str], *, strict: bool, quoted: bool = True
-    ) -> None:
-        self.separator, self.layout, self.notes, self.quoted = separator, layout, notes, quoted
+    def __init__(self, source: Source, separator: str, layout: Layout, *, strict: bool, quoted: bool = True) -> None:
+        self.source, self.separator, self.layout, self.quoted = source, separator, layout, quoted
         self.strict, self.lines = strict, layout.start
+        self.awaits_header = False  # whether the header that it has seen will be fed again
 
     @classmethod
-    def detect(cls, data: bytes, notes: Counter[str], strict: bool) -> tuple[Delimited, bytes]:
+    def detect(cls, data: bytes, source: Source, dialect: Dialect, strict: bool) -> tuple[Delimited, bytes]:
         """The parser for a file that starts with `data`, and what follows the header."""
-        text = data[: data.find(b"\n", 1 << 18) + 1 or None].decode()
-        separator = find_separator(text)
-        reader = split_rows(text, separator, skipinitialspace=True)
-        sample = [(row, reader.line_num) for row in islice(reader, SAMPLE_ROWS)]  # type: ignore[attr-defined]
+        text = _SUMMARY.sub(b"", data[: data.find(b"\n", 1 << 18) + 1 or None]).decode()
+        above = max((dialect.header or 0) - 1, 0)
+        with long_cells():
+            separator = dialect.separator or find_separator(text.split("\n", above)[-1])
+            reader = split_rows(text, separator, skipinitialspace=True)
+            sample = [(row, reader.line_num) for row in islice(reader, above + SAMPLE_ROWS)]  # type: ignore[attr-defined]
         if not any("".join(row).strip() for row, _ in sample):
             raise InputError(f"Its first {len(sample)} rows are empty. Remove them, or export it again.")
-        layout = find_layout([row for row, _ in sample])
-        note_title(layout, notes)
+        layout = find_layout([row for row, _ in sample], dialect.header)
+        note_title(layout, source.notes)
         lines = sample[layout.start - 1][1] if layout.start else 0
         rest = re.split(rb"\r\n?|\n", data + b"\n", maxsplit=lines)[-1][:-1] if lines else data
-        return cls(separator, layout._replace(start=lines), notes, strict=strict), rest
+        return cls(source, separator, layout._replace(start=lines), strict=strict), rest
 
-    def parse(self, data: bytes, types: Types, last: bool) -> pl.DataFrame:
-        """The rows in whole lines of UTF-8. Columns are text, or of the given `types` where every cell fits."""
+    def parse(self, data: bytes, last: bool) -> Piece:
+        """The rows in whole lines of UTF-8. Columns are text, or of their `plain` types where every cell fits."""
+        notes, types = self.source.notes, self.source.plain
+        if b"Summary" in data:
+            data, summaries = _SUMMARY.subn(b"", data)
+            notes["table(s) of totals skipped"] += summaries
         cells = self._parse_regular(data, types)
         if cells is None and types:
             cells = self._parse_regular(data, {})
         if cells is None:
             cells = self._parse_irregular(data.decode(), last)
         self.lines += len(cells)
-        return data_rows(cells, self.layout, self.notes, last)
+        cells = data_rows(cells, self.layout, notes, last)
+        if self.awaits_header and notes[_REPEATED]:
+            notes[_REPEATED] -= 1
+            self.awaits_header = False
+        return Piece.of_text(self.source, cells, self.separator)
 
     def _parse_regular(self, data: bytes, types: Types) -> pl.DataFrame | None:
         names, separator = self.layout.names, self.separator.encode()
@@ -77,21 +94,25 @@ class Delimited:
 
     def _parse_irregular(self, text: str, last: bool) -> pl.DataFrame:
         names, width = self.layout.names, len(self.layout.names)
-        rows = self._split(text)
+        with long_cells():
+            rows = self._split(text)
         for place, row in enumerate(rows):
             if len(row) == width:
                 continue
             where = f"Line {self.lines + place + 1} has {len(row)} cells where the table has {width} columns"
             if "".join(row[width:]).strip():
-                raise InputError(f"{where}. Remove the extra cells, or put quotes around text with {self.separator!r}.")
+                raise InputError(
+                    f"{where}. Remove the extra cells, or put quotes around text with {self.separator!r}. If the "
+                    f"columns were misjudged, give {argument('separator')} or {argument('header')}."
+                )
             if len(row) < width and "".join(row).strip():
-                if row[0].startswith(("#", "```", "\x1a")):
-                    self.notes["comment line(s) skipped"] += 1
+                if row[0].startswith(("#", "\x1a")):
+                    self.source.notes["comment line(s) skipped"] += 1
                     row = []
                 elif self.strict or (last and place == len(rows) - 1 and not text.endswith(("\n", "\r"))):
                     raise InputError(f"{where}, as if it was cut short. Complete or remove that line.")
                 else:
-                    self.notes["row(s) with too few cells, whose last columns count as missing"] += 1
+                    self.source.notes["row(s) with too few cells, whose last columns count as missing"] += 1
             rows[place] = (row + [""] * width)[:width]
         columns = zip(*rows, strict=True) if rows else [()] * width
         return pl.DataFrame(
@@ -126,12 +147,16 @@ def data_rows(cells: pl.DataFrame, layout: Layout, notes: Counter[str], last: bo
         empty = _empty(cells)
         notes["empty row(s) skipped"] += int(empty.sum())
         cells = cells.filter(~empty)
+    if layout.header and not layout.header[0] and cells.dtypes[0] == pl.String:
+        is_annotation = cells.to_series().is_in(_ANNOTATIONS).fill_null(False)
+        notes["comment line(s) skipped"] += int(is_annotation.sum())
+        cells = cells.filter(~is_annotation)
     if layout.header and cells.dtypes[-1] == pl.String:
         names = [cell.strip() for cell in layout.header if cell.strip()][-1:]
         suspects = cells.to_series(-1).str.strip_chars().is_in([*names, layout.names[-1]]).arg_true()
         repeats = [place for place in suspects if _words(cells.row(place)) == _words(layout.header)]
         if repeats:
-            notes["repeated header(s) skipped"] += len(repeats)
+            notes[_REPEATED] += len(repeats)
             cells = cells.filter(~pl.int_range(pl.len()).is_in(repeats))
     if last and len(cells) > 2 and is_total([str(cell) for cell in cells.row(-1) if cell is not None]):
         label = next(column for column in cells if column[-1] is not None)

@@ -3,18 +3,22 @@
 import csv
 import io
 import re
+import threading
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any, NamedTuple
 
+from ringfence._support.arguments import argument
 from ringfence.data.limits import MAX_LINE_BYTES, require_width
 from ringfence.data.names import distinct_names, numbered_names
 from ringfence.data.numbers import MISSING
+from ringfence.errors import InputError
 
 SAMPLE_ROWS = 200
-csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE_BYTES))  # more than any block holds
 
+_CSV_SETTINGS = threading.RLock()
 _VALUE = re.compile(r"\W*\d[\W\d]*([eET][\d+-][\W\d]*)?(Z|[AP]M)?|[+-]?(?i:inf|infinity)")
 _UNIT = re.compile(r"[(\[].*[)\]]|.{0,3}|.{0,4}[/%°].{0,4}|bytes|packets|seconds|count|none", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
@@ -24,6 +28,17 @@ class Layout(NamedTuple):
     names: list[str]
     header: list[str] | None  # as typed
     start: int  # how many rows stand above the data
+
+
+@contextmanager
+def long_cells() -> Iterator[None]:
+    """Within the block, `csv` takes any cell that a block can hold. Its limit belongs to the whole process."""
+    with _CSV_SETTINGS:
+        earlier = csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE_BYTES))
+        try:
+            yield
+        finally:
+            csv.field_size_limit(earlier)
 
 
 def split_rows(text: str, separator: str, **dialect: Any) -> Iterator[list[str]]:
@@ -63,18 +78,29 @@ def _is_one_column_with_decimal_commas(text: str) -> bool:
     return "," not in first or (_is_value(first) and any(re.search(r",0\d|^-0,|^[^,]+$", line) for line in lines))
 
 
-def find_layout(rows: list[list[str]]) -> Layout:
+def find_layout(rows: list[list[str]], header: int | None = None) -> Layout:
     """The column names and the start of the data, from the first rows of a table with at least one cell.
+
+    `header` is the number of the header's row, or 0 for none, if the user has said.
 
     >>> find_layout([["Report", ""], ["time", "value"], ["s", "V"], ["1", "2.5"], ["2", "2.7"]])
     Layout(names=['time', 'value'], header=['time', 'value'], start=3)
     """
     filled = {place: [cell.strip() for cell in row] for place, row in enumerate(rows) if "".join(row).strip()}
-    body = list(filled.values())[len(filled) // 2 :][:30]
+    if header and header - 1 not in filled:
+        raise InputError(f"Row {header} is empty or absent, so it names no columns. Give another {argument('header')}.")
+    candidates = [row for place, row in filled.items() if place >= (header or 0)] or list(filled.values())[-1:]
+    body = candidates[len(candidates) // 2 :][:30]
     width = Counter(map(len, body)).most_common(1)[0][0]
     require_width(width)
     body = [row for row in body if len(row) == width]
+    if header == 0:
+        return Layout(numbered_names(width), None, 0)
+    if header:
+        return Layout(_names(filled[header - 1], width, body), rows[header - 1], header)
     valued = [_mostly_values(column) for column in zip(*body, strict=True)]
+    if levelled := _with_levels(list(filled.items()), valued):
+        return levelled
     usual = sorted(map(_count_filled, body))[len(body) // 2]
     full = [
         place
@@ -103,6 +129,25 @@ def find_layout(rows: list[list[str]]) -> Layout:
     if start in filled and any(valued) and _is_units(filled[start], valued):
         start += 1
     return Layout(_names(filled[top], width, body), rows[top], start)
+
+
+def _with_levels(rows: list[tuple[int, list[str]]], valued: list[bool]) -> Layout | None:
+    """The layout of a table that pandas saved with levels of names, and below them a row that names only the index.
+
+    >>> above = [["Price", "Close", "Close"], ["Ticker", "A", "B"], ["Date", "", ""]]
+    >>> find_layout(above + [["2024-01-31", "1", "2"]] * 4).names
+    ['Date', 'Close A', 'Close B']
+    """
+    at = next((at for at, (_, row) in enumerate(rows[:5]) if _count_filled(row) == 1), 0)
+    if at < 2 or not valued[0] or any(len(row) != len(valued) for _, row in rows[: at + 1]):
+        return None
+    place, (index, *_) = rows[at]
+    levels = [row[1:] for _, row in rows[:at]]
+    if not _is_word(index) or not all(map(_is_word, levels[0])):
+        return None
+    telling = [levels[0], *(level for level in levels[1:] if len(set(level)) > 1)]
+    names = [" ".join(parts) for parts in zip(*telling, strict=True)]
+    return Layout(distinct_names([index, *names]), rows[0][1], place + 1)
 
 
 def is_total(row: list[str]) -> bool:

@@ -1,38 +1,81 @@
-"""Lines of text in, typed batches out: for files, and for streams that are still being written."""
+"""Lines of text in, rows out: for files, and for streams that are still being written."""
 
 import logging
 import re
-from collections import Counter
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Protocol
 
-import polars as pl
-
-from ringfence._support.wording import count
-from ringfence.data.numbers import CellError
+from ringfence.data.names import listing
 from ringfence.data.schema import Schema
-from ringfence.io.cells import ColumnTyper, trimmed
+from ringfence.errors import InputError
+from ringfence.io.arff import Arff
+from ringfence.io.assembly import Assembler, Settled
+from ringfence.io.assembly import Batch as Batch
 from ringfence.io.delimited import Delimited
-from ringfence.io.logs import JsonLines, Zeek
-from ringfence.io.sources import naming
-from ringfence.network.meters import Meter, recognise, require_same_meter
-from ringfence.network.windows import ADDED_COLUMNS
+from ringfence.io.dialect import Dialect, default_dialect
+from ringfence.io.json_lines import JsonLines
+from ringfence.io.key_values import KeyValues
+from ringfence.io.pieces import Piece, Source
+from ringfence.io.unpacking import naming
+from ringfence.io.zeek import Zeek
+from ringfence.network.meters import Meter
 
 log = logging.getLogger(__name__)
 
+_PATIENCE = 1000  # records of a stream, after which a key that none has had is pointed out
 
-class Batch(NamedTuple):
-    """Consecutive rows of a file."""
 
-    rows: pl.DataFrame  # to compute with: typed and, given a schema, conformed to it
-    original: pl.DataFrame  # to write back: the file's own names and spellings
+class _Format(Protocol):
+    def parse(self, data: bytes, last: bool) -> Piece: ...
+
+
+class Splitter:
+    """Cuts the lines of one source into cells. The first lines set the format.
+
+    With `strict`, a line with too few cells is an error: in a stream it was torn, not left short.
+    With `verbatim`, no cell is read straight into a number.
+    """
+
+    def __init__(
+        self, source: Source, schema: Schema | None, dialect: Dialect, *, strict: bool = False, verbatim: bool = False
+    ) -> None:
+        self.source, self.schema, self.dialect = source, schema, dialect
+        self.strict, self.verbatim = strict, verbatim
+        self.format: _Format | None = None
+
+    def split(self, data: bytes, last: bool) -> Piece | None:
+        """The rows in whole lines of UTF-8, if any have come yet."""
+        if self.verbatim:
+            self.source.plain.clear()
+        if last and data[-10:].rstrip().endswith(b"```"):  # copied with its code fence
+            data = data[: data.rindex(b"```")]
+        if self.format is None:
+            data = without_preamble(data)
+            if not data.strip():
+                return None
+            self.format, data = self._detect(data)
+        return self.format.parse(data, last)
+
+    def _detect(self, data: bytes) -> tuple[_Format, bytes]:
+        """The format, and what it is to parse."""
+        if data.startswith((b"#separator", b"#fields\t")):
+            return Zeek(self.source, self.schema), data
+        if re.match(rb'\s*\{\s*["}]', data):
+            return JsonLines(self.source, self.schema), data
+        if Arff.starts(data):
+            return Arff(self.source), data
+        if self.dialect.separator is None and KeyValues.starts(data):
+            return KeyValues(self.source), data
+        return Delimited.detect(data, self.source, self.dialect, self.strict)
+
+
+def without_preamble(data: bytes) -> bytes:
+    """Text without the code fence or the comment that it was copied with."""
+    return data[preamble.end() :] if (preamble := re.match(rb"((```|// ).*\n)+", data)) else data
 
 
 class Parser:
-    """Reads one file or stream called `name`. The options are those of `read_batches`.
-
-    With `strict`, a line with too few cells is an error: in a stream it was torn, not left short.
-    With `meter`, so are flows that another one measured.
+    """Reads one stream called `name`. The options are those of `Reader` and `Splitter`.
 
     >>> parser = Parser("example")
     >>> parser.feed(b"port;rate\\n53;0,5\\n").rows.to_dicts(), parser.feed(b"80;2,5\\n").rows.to_dicts()
@@ -49,76 +92,35 @@ class Parser:
         strict: bool = False,
         meter: Meter | None = None,
     ) -> None:
-        if schema:  # counts over recent flows are added after reading
-            schema = Schema(tuple(feature for feature in schema.features if feature.name not in ADDED_COLUMNS))
-        self.name, self.schema, self.verbatim, self.strict = name, schema, verbatim, strict
-        self.meter = meter or (recognise(schema.names) if schema else None)
-        self.notes: Counter[str] = Counter()
-        self.count = 0
-        self.omits_keys = False
-        self._format: Delimited | Zeek | JsonLines | None = None
-        self._typer = ColumnTyper(schema, text)
+        dialect = default_dialect()
+        self.name = name
+        self._source = Source(name)
+        self._splitter = Splitter(self._source, schema, dialect, strict=strict, verbatim=verbatim)
+        self._assembler = Assembler(Settled(), schema, meter, text=text, verbatim=verbatim, decimal=dialect.decimal)
+
+    @property
+    def count(self) -> int:
+        """How many rows it has given."""
+        return self._source.rows
 
     def feed(self, data: bytes, last: bool = False) -> Batch | None:
-        """Any rows in whole UTF-8 lines of CSV, a Zeek log or JSON Lines. The first lines set the format."""
-        with naming(self.name):
-            if last and data[-10:].rstrip().endswith(b"```"):  # copied with its code fence
-                data = data[: data.rindex(b"```")]
-            if self._format is None:
-                data = re.sub(rb"\A((```|// ).*\n)+", b"", data)
-                if not data.strip():
-                    return None
-                if data.startswith((b"#separator", b"#fields\t")):
-                    self._format = Zeek()
-                elif re.match(rb'\s*\{\s*["}]', data):
-                    self._format = JsonLines()
-                else:
-                    self._format, data = Delimited.detect(data, self.notes, self.strict)
-            cells = self._format.parse(data, {} if self.verbatim else self._typer.plain, last)
-            if isinstance(self._format, JsonLines):
-                return self.from_records(cells)
-            if isinstance(self._format, Zeek):
-                return self.from_cells(self._format.meant(cells), None, cells)
-            return self.from_cells(cells, self._format.separator)
-
-    def from_cells(
-        self, cells: pl.DataFrame, separator: str | None, original: pl.DataFrame | None = None
-    ) -> Batch | None:
-        """A batch from cells of text."""
-        if cells.is_empty():
-            return None
+        """Any rows in whole lines of UTF-8. After an `InputError`, the same lines may be fed again in parts."""
+        notes, had_format, earlier = self._source.notes.copy(), self._splitter.format is not None, self.count
         try:
-            typed = self._typer.parse(cells, separator)
-        except CellError as error:
-            raise error.after(self.count) from None
-        return self.from_typed(trimmed(typed), (cells if original is None else original) if self.verbatim else typed)
-
-    def from_records(self, records: pl.DataFrame) -> Batch | None:
-        """A batch from JSON objects, which may leave a key out where its value is missing."""
-        if records.is_empty():
-            return None
-        too_few_to_tell = len(records) == 1 or self.count > 0
-        self.omits_keys |= "id.orig_h" in records or any(column.has_nulls() for column in records) or too_few_to_tell
-        rows = trimmed(records)
-        if self.schema and self.omits_keys:
-            present = {feature.name for feature in self.schema.by_column(rows.columns).values()}
-            if present or self.count:
-                rows = rows.with_columns(pl.lit(None).alias(name) for name in self.schema.names if name not in present)
-        return self.from_typed(rows, records)
-
-    def from_typed(self, rows: pl.DataFrame, original: pl.DataFrame) -> Batch:
-        """A batch from columns that have their types."""
-        require_same_meter(self.meter, original.columns)
-        try:
-            batch = Batch(self.schema.conform(rows) if self.schema else rows, original)
-        except CellError as error:
-            raise error.after(self.count) from None
-        self.count += len(rows)
-        return batch
+            with naming(self.name):
+                piece = self._splitter.split(data, last)
+                batches = self._assembler.batches([piece] if piece else [])
+        except InputError:
+            self._source.notes = notes
+            if not had_format and isinstance(self._splitter.format, Delimited):
+                self._splitter.format.awaits_header = True
+            raise
+        if earlier < _PATIENCE <= self.count and (absent := self._assembler.never_found()):
+            log.warning(
+                "%s: No record so far has %s. Was it renamed? It counts as missing.", self.name, listing(absent)
+            )
+        return batches[0] if batches else None
 
     def report(self) -> None:
         """Tells the user what was skipped."""
-        for note, number in (+self.notes).items():
-            noun, _, rest = note.partition("(s)")
-            log.warning("%s: %s%s.", self.name, count(number, noun), rest)
-        self.notes.clear()
+        self._source.report()

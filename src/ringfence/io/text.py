@@ -16,9 +16,13 @@ _ENCODINGS = (
 )
 
 
-def text_blocks(stream: IO[bytes]) -> Iterator[tuple[bytes, bool]]:
+def utf8_chunks(stream: IO[bytes]) -> Iterator[bytes]:
+    """A file's text, cut anywhere between two characters."""
+    return _in_utf8(iter(lambda: stream.read(BLOCK_BYTES) + stream.readline(1 << 16), b""))
+
+
+def text_blocks(chunks: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
     """Runs of whole rows, each with whether it is the last."""
-    chunks = _in_utf8(iter(lambda: stream.read(BLOCK_BYTES) + stream.readline(1 << 16), b""))
     block = next(chunks, b"")
     for more in chunks:
         end = _end_of_rows(block)

@@ -4,29 +4,15 @@ Meters disagree on where a flow ends and on what a byte is, so rules fitted on o
 """
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from collections.abc import Iterable
+from dataclasses import replace
 
 from ringfence.data.names import role, side
 from ringfence.errors import InputError
-
-# "orig" is from the host that opened the flow, and "reply" is back to it.
-Quantity = Literal[
-    "time",
-    "source",
-    "destination",
-    "source_port",
-    "port",
-    "protocol",
-    "duration",
-    "orig_packets",
-    "reply_packets",
-    "orig_bytes",
-    "reply_bytes",
-    "orig_payload",
-    "reply_payload",
-]
+from ringfence.network.flow_formats import KNOWN, plain_name
+from ringfence.network.flow_formats import UNKNOWN as UNKNOWN
+from ringfence.network.flow_formats import Meter as Meter
+from ringfence.network.flow_formats import Quantity as Quantity
 
 # What `windows.SourceWindows` adds. The names are here for those who need to know them without computing them.
 WINDOW_COLUMNS = (
@@ -47,133 +33,6 @@ class OtherMeterError(InputError):
     """Flows come from another meter than the model's."""
 
 
-@dataclass(frozen=True)
-class Meter:
-    """A tool that measures flows, and the column of a table that holds each quantity.
-
-    `orig_bytes` and `reply_bytes` count what `byte_unit` says: "ip" is the IP length, as Linux's conntrack counts it,
-    and None is unknown. `orig_payload` and `reply_payload` leave headers out. `tick` is the unit of `duration`, in
-    seconds. `cuts_after` is the age in seconds at which the tool splits a flow that is still running, if it does.
-    """
-
-    name: str
-    title: str
-    columns: Mapping[Quantity, str]
-    byte_unit: Literal["ip"] | None = None
-    tick: float | None = None
-    cuts_after: float | None = None
-
-    def quantity(self, column: str) -> Quantity | None:
-        """What `column` measures, if it is one of the known quantities."""
-        return next((quantity for quantity, name in self.columns.items() if _plain(name) == _plain(column)), None)
-
-    def to_state(self) -> dict[str, Any]:
-        return {"name": self.name, "columns": dict(self.columns)}
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> Meter:
-        meters = UNKNOWN, *(meter for meter, _ in _KNOWN)
-        meter = next((meter for meter in meters if meter.name == state["name"]), None)
-        if meter is None:
-            raise InputError(f"The model names an unknown flow meter, {state['name']!r}. Upgrade Ringfence.")
-        return replace(meter, columns={quantity: str(name) for quantity, name in state["columns"].items()})
-
-
-# Each meter, with the quantities that identify it. A column's other spellings follow a "|".
-_KNOWN: tuple[tuple[Meter, tuple[Quantity, ...]], ...] = (
-    (
-        Meter(
-            "zeek",
-            "Zeek",
-            {
-                "time": "ts",
-                "source": "id.orig_h",
-                "destination": "id.resp_h",
-                "source_port": "id.orig_p",
-                "port": "id.resp_p",
-                "protocol": "proto",
-                "duration": "duration",
-                "orig_packets": "orig_pkts",
-                "reply_packets": "resp_pkts",
-                "orig_bytes": "orig_ip_bytes",
-                "reply_bytes": "resp_ip_bytes",
-                "orig_payload": "orig_bytes",
-                "reply_payload": "resp_bytes",
-            },
-            byte_unit="ip",
-            tick=1.0,
-        ),
-        ("orig_bytes",),
-    ),
-    (
-        Meter(
-            "ringfence",
-            "`ringfence flows`",
-            {
-                "time": "timestamp",
-                "source": "src_ip",
-                "destination": "dst_ip",
-                "source_port": "src_port",
-                "port": "dst_port",
-                "protocol": "protocol",
-                "duration": "duration",
-                "orig_packets": "orig_packets",
-                "reply_packets": "reply_packets",
-                "orig_bytes": "orig_bytes",
-                "reply_bytes": "reply_bytes",
-            },
-            byte_unit="ip",
-            tick=1.0,
-        ),
-        ("orig_bytes", "reply_bytes"),
-    ),
-    (
-        Meter(
-            "cicflowmeter",
-            "CICFlowMeter",
-            {
-                "time": "Timestamp",
-                "source": "Source IP|Src IP",
-                "destination": "Destination IP|Dst IP",
-                "source_port": "Source Port|Src Port",
-                "port": "Destination Port|Dst Port",
-                "protocol": "Protocol",
-                "duration": "Flow Duration",
-                "orig_packets": "Total Fwd Packets|Total Fwd Packet|Tot Fwd Pkts",
-                "reply_packets": "Total Backward Packets|Total Bwd Packets|Tot Bwd Pkts",
-                "orig_payload": "Total Length of Fwd Packets|Total Length of Fwd Packet|TotLen Fwd Pkts",
-                "reply_payload": "Total Length of Bwd Packets|Total Length of Bwd Packet|TotLen Bwd Pkts",
-            },
-            tick=1e-6,
-            cuts_after=120.0,
-        ),
-        ("duration", "orig_packets"),
-    ),
-    (
-        # NFStream's own tables do not say which of its four kinds of byte they count.
-        Meter(
-            "nfstream",
-            "NFStream",
-            {
-                "time": "bidirectional_first_seen_ms",
-                "source": "src_ip",
-                "destination": "dst_ip",
-                "source_port": "src_port",
-                "port": "dst_port",
-                "protocol": "protocol",
-                "duration": "bidirectional_duration_ms",
-                "orig_packets": "src2dst_packets",
-                "reply_packets": "dst2src_packets",
-                "orig_bytes": "src2dst_bytes",
-                "reply_bytes": "dst2src_bytes",
-            },
-            tick=1e-3,
-            cuts_after=1800.0,
-        ),
-        ("orig_packets", "reply_packets"),
-    ),
-)
-UNKNOWN = Meter("unknown", "an unknown meter", {})
 _ROLES: dict[str, Quantity] = {
     "source port": "source_port",
     "port": "port",
@@ -191,16 +50,15 @@ def recognise(columns: Iterable[str]) -> Meter | None:
     ('zeek', 'id.resp_p', 'orig_payload')
     """
     columns = list(columns)
-    present = {_plain(column): column for column in reversed(columns)}
-    for meter, signature in _KNOWN:
-        found = {
-            quantity: present[name]
-            for quantity, spellings in meter.columns.items()
-            for name in map(_plain, reversed(spellings.split("|")))
-            if name in present
-        }
-        if found.keys() >= set(signature):
-            return replace(meter, columns=found)
+    present = {plain_name(column): column for column in reversed(columns)}
+
+    def column_for(spellings: str) -> str | None:
+        return next((present[name] for name in map(plain_name, spellings.split("|")) if name in present), None)
+
+    for meter in KNOWN:
+        if all(map(column_for, meter.signs)):
+            named = {quantity: column_for(spellings) for quantity, spellings in meter.columns.items()}
+            return replace(meter, columns={quantity: name for quantity, name in named.items() if name})
     found = named_quantities(columns)
     are_flows = "port" in found or {"source", "destination"} <= found.keys()
     return replace(UNKNOWN, columns=found) if are_flows else None
@@ -214,7 +72,7 @@ def named_quantities(columns: Iterable[str]) -> dict[Quantity, str]:
     """
     found: dict[Quantity, str] = {}
     for column in columns:
-        if _plain(column) in ("ts", "timestamp", "time"):
+        if plain_name(column) in ("ts", "timestamp", "time"):
             found.setdefault("time", column)
     for column in columns:
         if quantity := _quantity_named(column):
@@ -224,7 +82,7 @@ def named_quantities(columns: Iterable[str]) -> dict[Quantity, str]:
 
 def _quantity_named(column: str) -> Quantity | None:
     if role(column) != "address":
-        return "time" if _plain(column) == "start" else _ROLES.get(role(column) or "")
+        return "time" if plain_name(column) == "start" else _ROLES.get(role(column) or "")
     if "mac" in column.lower() or side(column) is None:
         return None
     return "source" if side(column) == "source" else "destination"
@@ -254,7 +112,3 @@ def protocol_number(value: str | float) -> int | None:
     text = str(value).strip().lower()
     digits = re.fullmatch(r"(?:ip-)?([0-9]{1,3})(?:\.0)?", text)
     return int(digits[1]) if digits and int(digits[1]) < 256 else _PROTOCOL_NUMBERS.get(text)
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\s._-]", "", name).lower()

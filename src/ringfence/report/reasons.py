@@ -1,13 +1,14 @@
 """The alerts grouped by reason, each with its worst rows, and each value drawn against its allowed range."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from ringfence.report.axis import Axis
-from ringfence.report.survey import MOST_REASONS, REASON, Survey, identifying
+from ringfence.report.survey import MOST_REASONS, REASON, Survey
 from ringfence.rules import RuleSet
 from ringfence.rules.findings import FINDING
 from ringfence.rules.text import Fault
@@ -16,10 +17,13 @@ _MOST_BREACHES = 3  # shown for a row
 _MOST_KINDS = 3
 
 
-def reasons(rules: RuleSet, survey: Survey) -> list[dict[str, Any]]:
-    """The commonest findings, each with a `gauge`, its commonest labels as `kinds`, and `examples`."""
+def reasons(rules: RuleSet, survey: Survey, named: Sequence[str] = ()) -> list[dict[str, Any]]:
+    """The commonest findings, each with a `gauge`, its commonest labels as `kinds`, and `examples`.
+
+    An example is known by its values in the `named` columns.
+    """
     gauges, examples, kinds = _Gauges(rules), defaultdict(list), defaultdict(list)
-    for key, example in zip(survey.alerts[REASON].rows(), _examples(rules, survey, gauges), strict=True):
+    for key, example in zip(survey.alerts[REASON].rows(), _examples(rules, survey, gauges, named), strict=True):
         examples[key].append(example)
     for row in survey.kinds.drop_nulls("kind").sort(-pl.col("rows"), "kind").rows():
         kinds[row[:-2]].append(row[-2:])
@@ -35,12 +39,12 @@ def reasons(rules: RuleSet, survey: Survey) -> list[dict[str, Any]]:
     ]
 
 
-def _examples(rules: RuleSet, survey: Survey, gauges: _Gauges) -> list[dict[str, Any]]:
+def _examples(rules: RuleSet, survey: Survey, gauges: _Gauges, named: Sequence[str]) -> list[dict[str, Any]]:
     rows, columns = survey.examples, {name: index for index, name in enumerate(rules.schema.names)}
     matrix, breaches = rules.schema.encode(rows), defaultdict(list)
     for breach in rules.explain(rows).to_dicts():
         breaches[breach["row"]].append(breach)
-    examples, named = [], identifying(rows.columns)
+    examples = []
     for index, alert in enumerate(survey.alerts.to_dicts()):
         # First the breach that the row is listed for.
         shown = sorted(breaches[index], key=lambda breach: breach["feature"] != alert["feature"])[:_MOST_BREACHES]

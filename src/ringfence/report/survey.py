@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from ringfence.checking import Tally
-from ringfence.data.names import role
+from ringfence.data.columns import IGNORED
+from ringfence.data.names import match_names, role
 from ringfence.evaluation import Evaluation, kinds_of
 from ringfence.jobs.sample import Sample, compact
 from ringfence.labels import Label
@@ -88,7 +89,19 @@ def survey(model: Model, batches: Iterable[pl.DataFrame], label: Label | None, k
     return reduce(Survey.merge, parts)
 
 
-def identifying(columns: list[str]) -> list[str]:
+def ignored_columns(model: Model) -> list[str]:
+    """The columns that the user kept out of the fit, and so out of the page."""
+    left_out = model.summary.left_out if model.summary else {}
+    return [name for name, reason in left_out.items() if reason == IGNORED]
+
+
+def identifying(model: Model, columns: list[str]) -> list[str]:
     """A flow's addresses, time and id. In other tables such columns may be card numbers or birthdays, so none."""
-    are_flows = any(role(name) in ("port", "source port") for name in columns)
-    return [name for name in columns if are_flows and role(name) in _IDENTIFYING][:_MOST_IDENTIFYING]
+    are_flows = any(role(name) in ("port", "source port") for name in columns) or model.meter is not None
+    if not are_flows or model.summary is None:  # Bare rules do not say which columns were ignored.
+        return []
+    hidden = match_names(ignored_columns(model), columns).values()
+    metered = model.meter.columns if model.meter else {}
+    ends = [name for quantity, name in metered.items() if quantity in ("time", "source", "destination")]
+    named = [name for name in columns if role(name) in _IDENTIFYING or name in ends]
+    return [name for name in named if name not in hidden][:_MOST_IDENTIFYING]

@@ -19,7 +19,7 @@ from ringfence.report.page import render_page
 from ringfence.report.quality import quality
 from ringfence.report.ranges import Ranges
 from ringfence.report.reasons import reasons
-from ringfence.report.survey import survey
+from ringfence.report.survey import identifying, ignored_columns, survey
 
 
 def table_page(model: Model, data: Any, title: str | None, label: str | None, normal: Any, kind: str | None) -> str:
@@ -36,6 +36,7 @@ def table_page(model: Model, data: Any, title: str | None, label: str | None, no
         "table.html",
         title=title or first_few(names, 3),
         model=model,
+        ignored=ignored_columns(model),
         groups=[ranges.conditions(number) for number in range(len(model.rules) + 1)],
         **context,
     )
@@ -52,7 +53,8 @@ def _checked(model: Model, data: Any, column: str | None, normal: Any, kind: str
     found = survey(model, chain([first], ahead(batches)), label, kind)
     if found.evaluation and label:
         found.evaluation.require_label(model, label)
-    return {"survey": found, "reasons": reasons(model.rules, found), **quality(model, found, kind)}
+    named = identifying(model, found.examples.columns)
+    return {"survey": found, "reasons": reasons(model.rules, found, named), **quality(model, found, kind)}
 
 
 def _batches(model: Model, data: Any, text: list[str]) -> Iterator[pl.DataFrame]:

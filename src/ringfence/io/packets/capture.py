@@ -13,7 +13,7 @@ from ringfence._support.progress import task
 from ringfence.errors import InputError
 from ringfence.io.packets.conntrack import Tracker
 from ringfence.io.packets.decoding import Packets
-from ringfence.io.sources import on_disk, open_file, unpack
+from ringfence.io.unpacking import on_disk, open_file, unpack
 
 _BATCH = 200_000  # packets
 _COOKED_V1, _COOKED_V2 = 113, 276
