@@ -129,7 +129,8 @@ def _of_the_meter(meter: Meter, names: list[str]) -> dict[str, str]:
         "source_port": "a source port",
         "time": "a timestamp",
     }
-    found = {name: reasons[quantity] for quantity, name in meter.columns.items() if quantity in reasons}
+    found = {name: f"bookkeeping of {meter.title}" for name in names if meter.is_bookkeeping(name)}
+    found |= {name: reasons[quantity] for quantity, name in meter.columns.items() if quantity in reasons}
     found |= {name: "the sensor's name" for name in names if role(name) == "sensor"}
     return {name: reason for name, reason in found.items() if name in names}
 
