@@ -21,7 +21,15 @@ from ringfence.data.times import to_seconds
 from ringfence.errors import InputError
 from ringfence.network.discovery import has_seconds, meter_of
 from ringfence.network.domain_names import DOMAIN_NAMES, NAME_COLUMNS, hosts_and_domains, measured, raw_columns
-from ringfence.network.meters import UNKNOWN, WINDOW_COLUMNS, Meter, Quantity, recognise, require_same_meter
+from ringfence.network.meters import (
+    UNKNOWN,
+    WINDOW_COLUMNS,
+    Meter,
+    Quantity,
+    named_quantities,
+    recognise,
+    require_same_meter,
+)
 from ringfence.network.sliding_counts import EVERY_STEP, MAX_COUNT, SlidingCounts
 
 log = logging.getLogger(__name__)
@@ -125,6 +133,8 @@ class SourceWindows:
         meter = recognise(rows.columns) or UNKNOWN
         matched = match_names(self.columns.values(), rows.columns)
         given = {quantity: matched[name] for quantity, name in self.columns.items() if name in matched}
+        if not (given or meter.counted_at_end):  # Rules that name no clock were fitted on the commonly named one.
+            given = {quantity: name for quantity, name in named_quantities(rows.columns).items() if quantity == "time"}
         meter = replace(meter, columns={**meter.columns, **given})
         if self.columns or needed <= meter.columns.keys():
             return meter
@@ -227,7 +237,8 @@ def _hashed(rows: pl.DataFrame, meter: Meter, starts: pl.Series) -> pl.DataFrame
         return (pl.col(name) if name else pl.lit(None)).cast(dtype, strict=False)
 
     # Meters write a flow when it is over, so ends are nearly in order where starts are not.
-    duration = column("duration", pl.Float64).fill_nan(0).fill_null(0).clip(0) * (meter.tick or 0)
+    tick = (meter.tick or 0) if meter.counted_at_end else 0
+    duration = column("duration", pl.Float64).fill_nan(0).fill_null(0).clip(0) * tick
     step = ((pl.lit(starts) + duration) / STEP).floor().cast(pl.Int32, strict=False)
     source = column("source", pl.String).hash(1)
     host = source ^ column("destination", pl.String).hash(2)
