@@ -14,6 +14,7 @@ from typing import Any
 from ringfence._support.arguments import argument, with_spelling
 from ringfence._support.progress import task
 from ringfence.errors import InputError
+from ringfence.io.dialect import with_dialect
 from ringfence.io.sources import STANDARD_INPUT, Sources, list_files, paths_in
 from ringfence.jobs.cluster import Client
 
@@ -48,7 +49,7 @@ def share(client: Client, value: Any) -> Any:
 
 def run(client: Client, work: Callable[..., Any], arguments: Iterable[tuple], description: str) -> Iterator[Any]:
     """`work` on each tuple of `arguments`, which may hold futures. Results, notes and errors come in their order."""
-    shared = share(client, with_spelling(work))
+    shared = share(client, with_spelling(with_dialect(work)))
     futures = deque(
         client.submit(_noted, shared, *given, pure=False, priority=-number) for number, given in enumerate(arguments)
     )
