@@ -1,7 +1,7 @@
 """Checking files batch by batch, in flat memory. The tallies of separate batches merge."""
 
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +15,7 @@ from ringfence.data.names import folded
 from ringfence.errors import InputError
 from ringfence.io.read import Batch, Reader
 from ringfence.io.sources import Sources, list_files
+from ringfence.io.strays import has_stray, with_strays_flagged
 from ringfence.io.write import write_batches, writes_text
 from ringfence.jobs.batches import Batches, Job, Place, counted
 from ringfence.jobs.cluster import Client
@@ -27,10 +28,10 @@ _MOST_FINDINGS = 2000  # a column of ever new values has a finding for each
 _RESPONSIBLE = 0.2  # of the alerts, for a column to be named
 
 
-def read_for(model: Model, sources: Any, *, text: Collection[str] = (), verbatim: bool = False) -> Iterator[Batch]:
-    """The batches of `sources`, typed as `model` needs them, with its per-source counts added."""
+def read_for(model: Model, sources: Any, **options: Any) -> Iterator[Batch]:
+    """The batches of `sources`, typed as `model` needs them, with its per-source counts added. See `Reader`."""
     windows = model.rules.new_counter()
-    for batch in Reader(model.rules.schema, text, verbatim, model.meter).batches(list_files(sources)):
+    for batch in Reader(model.rules.schema, meter=model.meter, **options).batches(list_files(sources)):
         yield counted(batch, windows)
 
 
@@ -70,9 +71,10 @@ class Tally:
     def of(cls, model: Model, rows: pl.DataFrame, verdicts: pl.DataFrame) -> Tally:
         """The tally of one batch."""
         flagged = rows.filter(~verdicts["matches"] if model.like else verdicts["anomaly"])
-        findings = model.rules.findings(flagged)
+        judged = flagged.filter(~has_stray(flagged))
+        findings = model.rules.findings(judged)
         muted = verdicts["muted"].count() if "muted" in verdicts else 0
-        return cls(rows.height, flagged.height, flagged.height - int(findings["rows"].sum()), findings, muted)
+        return cls(rows.height, flagged.height, judged.height - int(findings["rows"].sum()), findings, muted)
 
     def merge(self, other: Tally) -> Tally:
         findings = merge_findings([self.findings, other.findings]).head(_MOST_FINDINGS)
@@ -102,7 +104,7 @@ def check_batch(
     alerts_only: bool = False,
 ) -> tuple[pl.DataFrame, Tally]:
     """The batch's rows with their verdicts, and its tally. A muted alert is no anomaly, and keeps its reason."""
-    verdicts = model.check(batch.rows, by=by, repair=repair)
+    verdicts = with_strays_flagged(model.check(batch.rows, by=by, repair=repair), batch.rows)
     if mutes:
         verdicts = verdicts.with_columns(mutes.notes(batch.rows).set(~verdicts["anomaly"], None))
         is_heard = pl.col("muted").is_null()
@@ -135,7 +137,8 @@ def check_files(
     if mute and model.like:
         raise InputError("This model describes a class to match, so it has no alerts to mute.")
     mutes = Mutes.load(mute) if mute else None
-    job = job_for(model, sources, client, placed=False, verbatim=output is not None and writes_text(output))
+    verbatim = output is not None and writes_text(output)
+    job = job_for(model, sources, client, placed=False, verbatim=verbatim, spares_words=True)
     tallies: list[Tally] = []
 
     def check(batch: Batch, _: Place) -> tuple[Any, Tally]:
