@@ -36,7 +36,8 @@ class Placed(NamedTuple):
 
 def find_clock(frame: pl.DataFrame) -> Clock | None:
     """The first column of dates, or else of numbers that is named as a time or counts steadily from the left."""
-    for column in frame:
+    # A date that never changes, such as the start of a query's range, is tried last.
+    for column in sorted(frame, key=lambda column: column.head(1000).n_unique() == 1):
         dates = parse_times(column)
         if dates is not None:
             return _clock(dates.dt.epoch("us"))
