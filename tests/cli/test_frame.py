@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -107,12 +108,13 @@ def test_a_full_disk_leaves_earlier_files_whole(run, flows, command):
     assert contents() == before
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interruption_leaves_earlier_files_whole(run, flows, stop):
     Path("out.csv").write_text("earlier")
     before = contents()
     command = [*RINGFENCE, "check", "web.fence", *["flows.csv"] * 200, "-o", "out.csv"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+    heeding = partial(signal.signal, stop, signal.SIG_DFL)  # The tests themselves may run under `nohup`.
+    with subprocess.Popen(command, stderr=subprocess.PIPE, preexec_fn=heeding) as process:
         while process.poll() is None and not any(path.stat().st_size for path in Path().glob(".*/*")):
             time.sleep(0.01)
         process.send_signal(stop)
@@ -128,6 +130,23 @@ def test_a_closed_pipe_ends_quietly(run, flows):
         process.stdout.close()
         assert process.stderr.read() == b""
     assert process.returncode == 128 + signal.SIGPIPE
+
+
+def test_files_are_written_though_nobody_reads_the_summary(run, flows):
+    command = [*RINGFENCE, "check", "web.fence", "flows.csv", "-o", "out.csv", "--fail-on-anomaly"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert process.returncode == 1  # It went on past its summary.
+    Path("out.csv").unlink()
+    closed = subprocess.run(command[:-1], preexec_fn=lambda: os.close(1))
+    assert (closed.returncode, Path("out.csv").exists()) == (0, True)
+
+
+def test_a_bug_has_an_exit_code_of_its_own(run, flows):
+    program = "import ringfence.cli as cli, ringfence.model as model; model.load_model = None; cli.main()"
+    done = subprocess.run([sys.executable, "-c", program, "rules", "web.fence"], capture_output=True, text=True)
+    assert done.returncode == 70
+    assert "TypeError" in done.stderr
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")

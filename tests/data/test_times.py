@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from ringfence import InputError
-from ringfence.data.times import parse_times
+from ringfence.data.times import parse_times, to_seconds
 
 # No day is past the 12th, so only the even spacing tells day from month.
 TIMES = [datetime(2024, 3, 1) + timedelta(minutes=90 * step) for step in range(60)]
@@ -41,3 +41,12 @@ def test_other_columns_are_no_times(values):
 def test_refusals(values, message):
     with pytest.raises(InputError, match=message):
         parse_times(pl.Series(values))
+
+
+def test_a_spreadsheet_s_day_numbers_are_dates_in_a_column_of_dates():
+    days, written = pl.Series("Posting Date", [45292.0, 45292.5]), ["2024-01-01 00:00", "2024-01-01 12:00"]
+    assert parse_times(days).dt.to_string("%F %R").to_list() == written
+    assert to_seconds(days, cell_by_cell=True).to_list() == [1_704_067_200, 1_704_110_400]
+    assert parse_times(pl.Series("when", [*written, "45292.5"])).dt.to_string("%F %R")[-1] == written[-1]
+    assert parse_times(days.alias("amount")) is None
+    assert to_seconds(days.alias("ts"), cell_by_cell=True).to_list() == [45292, 45292.5]

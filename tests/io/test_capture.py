@@ -148,3 +148,13 @@ def test_every_public_capture_reads_and_accounts_for_each_packet(public_data, ca
         if path.name not in not_from_nfstream:
             expected = pl.read_csv(path.parent / "expected" / f"{path.name}.csv")
             assert read - skipped == expected["bidirectional_packets"].sum()
+
+
+@pytest.mark.parametrize("inner", [b"\x08\0", b"\x81\0\0\6\x08\0"])
+def test_frames_that_only_look_like_ip_make_no_flow(read, caplog, inner):
+    packet = tcp(CLIENT, SERVER, SYN, 3000)
+    tagged = [bytes(12) + b"\x88\xa8" + bytes([first, 5]) + inner + packet for first in range(256)]
+    without_length = bytes(12) + b"\x08\0" + packet[:2] + bytes(2) + packet[4:]
+    frames = [*tagged, without_length, bytes(12) + b"\x08\0" + packet]
+    assert read(pcap([(0, frame) for frame in frames], link=1))["src_ip"].to_list() == [CLIENT[0]]
+    assert "258 packets, 257 skipped" in caplog.text

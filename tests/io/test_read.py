@@ -15,7 +15,6 @@ import xlsxwriter
 
 from ringfence import InputError, read_table
 from ringfence.data.schema import AbsentColumnsError, Schema
-from ringfence.io import read, text
 from ringfence.io.read import Parser, read_batches
 
 CLEAN = "proto,size,rate\ntcp,1200,0.5\nudp,60,-1234.25\ntcp,35000,2\nicmp,84,7.125\n"
@@ -25,23 +24,6 @@ ZEEK = (
     "#separator \\x09\n#unset_field\t-\n#fields\tts\tid.orig_h\tservice\tduration\tlocal\n"
     "#types\ttime\taddr\tstring\tinterval\tbool\n1.5\t10.0.0.1\tdns\t0.25\tT\n2.5\t10.0.0.2\t-\t-\tF\n#close\t2024\n"
 )
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(content, name="table.csv"):
-        path = tmp_path / name
-        path.parent.mkdir(exist_ok=True)
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return save
-
-
-@pytest.fixture
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 2000)
-    monkeypatch.setattr(read, "GROUP_BYTES", 1)
 
 
 def zipped(**members):

@@ -22,7 +22,7 @@ def test_batches_add_up_and_examples_are_the_rows_that_they_name(web_model, traf
         found.by_rule.tolist()
         == np.bincount(web_model.rules.first_rule(traffic), minlength=len(found.by_rule)).tolist()
     )
-    listed = reasons(web_model.rules, found)
+    listed = reasons(web_model.rules, found, surveys.identifying(web_model, traffic.columns))
     examples = [example for reason in listed for example in reason["examples"]]
     assert sorted(example["place"] for example in examples) == verdicts["anomaly"].arg_true().to_list()
     for reason in listed:
@@ -106,3 +106,12 @@ def test_a_class_to_match_and_an_array(words):
     model = rf.fit(table, label="risk", like="good")
     assert f"{model.check(table)['matches'].sum()} of 300 rows match “good”" in words(model, table)
     assert "Against the labels" not in words(model, X)
+
+
+def test_ignored_columns_are_nowhere_on_the_page(tmp_path, traffic):
+    rows = traffic.with_columns(patient_id=pl.format("PID{}", pl.int_range(pl.len())), flow_id=pl.lit("FLOW7"))
+    model = rf.fit(rows, label="label", normal="normal", ignore=["SRC_IP", "patient_id"])
+    rf.write_report(model.rules_only(), tmp_path / "page.html", rows.rename({"patient_id": "Patient ID"}))
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert "FLOW7" in page
+    assert not re.search(r"(?i)PID\d|patient|src_ip|198\.51\.100\.", page)

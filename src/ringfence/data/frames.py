@@ -96,7 +96,12 @@ def _series(values: np.ndarray) -> pl.Series:
     if kind in "cV" or values.ndim != 1:
         raise InputError(f"A column holds {values.dtype} values of shape {values.shape}, not real numbers or text.")
     if kind in "mM":
-        return pl.Series(values.astype(f"{kind}8[us]"))
+        try:
+            return pl.Series(values.astype(f"{kind}8[us]"))
+        except OverflowError:
+            raise InputError("A column holds times that lie beyond any calendar. Correct or drop it.") from None
+    if kind == "U" and not _is_unicode(values):
+        raise InputError("A column of text holds codes that stand for no character. Correct or drop it.")
     if kind in "fiub":
         return pl.Series(values.astype(np.float64 if kind == "f" else values.dtype.newbyteorder("="), copy=False))
     cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in values.tolist()]
@@ -106,6 +111,12 @@ def _series(values: np.ndarray) -> pl.Series:
     if series.dtype == pl.Object or series.null_count() > cells.count(None):  # no one type holds them all
         return pl.Series([None if cell is None else str(cell) for cell in cells])
     return series
+
+
+def _is_unicode(text: np.ndarray) -> bool:
+    codes = np.ascontiguousarray(text, dtype=text.dtype.newbyteorder("=")).view(np.uint32)
+    is_surrogate = (codes >= 0xD800) & (codes <= 0xDFFF)
+    return not (is_surrogate | (codes > sys.maxunicode)).any()
 
 
 def nested_as_text(column: pl.Series) -> pl.Series:

@@ -126,7 +126,7 @@ def distinct_names(header: Iterable[str | None]) -> list[str]:
     >>> distinct_names(["", " size", "size"])
     ['unnamed_1', 'size', 'size_2']
     """
-    names = [(cell or "").strip() or f"unnamed_{place}" for place, cell in enumerate(header, 1)]
+    names = [(cell or "").replace("\0", "").strip() or f"unnamed_{place}" for place, cell in enumerate(header, 1)]
     names = [f"{name}_" if is_pattern(name) else name for name in names]
     taken, counts = set(names), dict.fromkeys(names, 0)
     for place, name in enumerate(names):

@@ -13,6 +13,8 @@ MISSING = (
 )
 _TRUTHS = {"true": "1", "false": "0"}
 _GROUPING = {".": "[, '\u2019]", ",": "[. '\u2019]"}  # by decimal mark
+_TEXT = re.compile(r"^(?![a-z]{3}\s?[-\d])[^\W\d]{2}|\d[-/:]\d|\.\d{1,2}\.\d")
+_NOT_TEXT = {*MISSING, *_TRUTHS, "inf", "infinity"}
 _WITH_UNIT = r"^\s*-?\d[\d.,]* ?([^\s\d.,]{1,8})\s*$"
 
 
@@ -92,6 +94,18 @@ def numbers_or_none(text: pl.Series, mark: str = ".", *, may_mix: bool = False) 
     if (is_stray or stands_for_missing or has_units) and not (may_mix or are_codes(text)):
         raise first_word(text, words)
     return None
+
+
+def is_plainly_text(text: pl.Series) -> bool:
+    """Whether a few cells show that a column holds words, dates or addresses, which saves parsing all of them.
+
+    >>> [is_plainly_text(pl.Series([cell])) for cell in ("tcp", "10.0.0.1", "31/01/2024", "n/a", "TRUE", "EUR 5")]
+    [True, True, True, False, False, False]
+    """
+    sample = text.gather_every(len(text) // 200 + 1).drop_nulls().to_list()
+    cells = (cell.strip().lower() for cell in sample)
+    texts = sum(bool(_TEXT.search(cell)) and cell not in _NOT_TEXT for cell in cells)
+    return texts > 0.9 * len(sample)
 
 
 def are_codes(column: pl.Series, shortest: int = 5, may_be_round: bool = False) -> bool:

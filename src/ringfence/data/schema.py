@@ -27,7 +27,7 @@ Kind = Literal["numeric", "whole", "category", "code"]
 UNLISTED = -1.0  # how a matrix holds text that is not among a feature's categories
 EPHEMERAL_PORTS = (1024, 65535)
 _FEWEST_NEW_PORTS = 12
-_EXACT = 2**53  # floats hold every whole number up to here
+EXACT = 2**53  # floats hold every whole number up to here
 
 
 class AbsentColumnsError(InputError):
@@ -176,7 +176,7 @@ def _restored(state: dict[str, Any]) -> Feature:
     if not isinstance(name, str) or kind not in get_args(Kind):
         raise ValueError("a name or a kind is wrong")
     wanted = {"category": str, "code": int}.get(kind)
-    if any(type(value) is not wanted or (isinstance(value, int) and abs(value) > _EXACT) for value in categories):
+    if any(type(value) is not wanted or (isinstance(value, int) and abs(value) > EXACT) for value in categories):
         raise ValueError(f"a category of {name!r} is of the wrong type")
     if not len(set(categories)) == len(categories) <= MAX_CATEGORIES:
         raise ValueError(f"{name!r} has repeated or too many categories")
@@ -207,7 +207,7 @@ def _infer(column: pl.Series, nominal: bool, is_port: bool) -> Feature:
         return _nominal(name, "code", pl.Series(values.astype(int)), EPHEMERAL_PORTS)
     if not nominal and role(name) not in ("protocol", "code"):
         return Feature(name, "whole")
-    if max(-low, high) >= _EXACT:
+    if max(-low, high) >= EXACT:
         return _nominal(name, "category", _text(column))
     return _nominal(name, "code", pl.Series(values.astype(int)))
 

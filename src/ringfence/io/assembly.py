@@ -121,8 +121,8 @@ class Assembler:
         return piece.renamed(renames) if renames else piece
 
     def _rows(self, piece: Piece, typed: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
-        rows = trimmed(typed)
-        first = self.settled.first or _First(piece.source.name, rows.head(_TELLING_ROWS), piece.omits_keys)
+        rows = typed if piece.is_exact else trimmed(typed)
+        first = self.settled.first or _First(piece.source.name, _start_of(rows), piece.omits_keys)
         if self.schema:
             try:
                 rows = self.schema.conform(self._with_omitted(piece, rows, self.schema))
@@ -169,7 +169,7 @@ class Assembler:
         if shared and (piece.omits_keys or first.omits_keys):
             return
         odd, needed = [], []
-        for table in first.rows, rows.head(_TELLING_ROWS):
+        for table in first.rows, _start_of(rows):
             spare = match_names(self.text, table.columns).values()
             odd += [name for name in table.columns if name not in shared]
             needed += [name for name in choose_columns(table).features if name not in shared and name not in spare]
@@ -179,6 +179,11 @@ class Assembler:
                 f"Name only files that have the same columns; or, when fitting, name those with {argument('ignore')}."
             )
         log.warning("Only one of %s and %s has %s.", first.name, piece.source.name, listing(odd, 8))
+
+
+def _start_of(rows: pl.DataFrame) -> pl.DataFrame:
+    """A copy of the first rows. A slice would keep all the others in memory."""
+    return rows.select(pl.all().gather(range(min(rows.height, _TELLING_ROWS))))
 
 
 def _is_marked(piece: Piece, mark: tuple[str, str]) -> pl.Series | None:

@@ -14,11 +14,12 @@ from ringfence.data.numbers import (
     are_codes,
     as_numbers,
     first_word,
+    is_plainly_text,
     numbers_or_none,
     parse_numbers,
     plain_numbers,
 )
-from ringfence.data.schema import Feature, Schema
+from ringfence.data.schema import EXACT, Feature, Schema
 from ringfence.data.units import with_port_numbers, with_signs, without_unit
 from ringfence.errors import InputError
 from ringfence.io.marks import ADDRESS, Cells, Marks
@@ -80,7 +81,7 @@ class ColumnTyper:
 
     def parse(self, pieces: list[Piece]) -> list[tuple[pl.DataFrame, pl.DataFrame]]:
         """For each piece: its cells with numbers and truth values parsed, and the words that were spared."""
-        columns = self._columns(pieces)
+        columns = [column for column in self._columns(pieces) if not self._settles_as_text(column)]
         mixed = set(match_names(self.text, [column.name for column in columns]).values())
         for column in columns:
             if column.plain is None:
@@ -121,6 +122,13 @@ class ColumnTyper:
 
         is_long = sum(piece.cells.height for piece in pieces) > _WORTH_THREADS
         return parallel_map(gathered, wanted) if is_long else list(map(gathered, wanted))
+
+    def _settles_as_text(self, column: _Column) -> bool:
+        """Whether a glance shows that the column is text. If so, that is recorded."""
+        may_be_text = column.plain is None and column.feature is None and column.name not in self.types.numeric
+        if may_be_text and role(column.name) != "port" and is_plainly_text(column.text):
+            self.types.textual.add(column.name)
+        return column.name in self.types.textual
 
     def _bare(self, column: _Column, is_mixed: bool) -> None:
         """Takes away the words that belong to the numbers."""
@@ -234,9 +242,10 @@ def trimmed(table: pl.DataFrame) -> pl.DataFrame:
     if pl.String not in table.dtypes:
         return table
     text = pl.col(pl.String)
-    table = table.with_columns(pl.when(text.str.strip_chars() != "").then(text.str.strip_chars()).name.keep())
-    if table.select(pl.any_horizontal(text.str.starts_with("'").any())).item():
-        return table.with_columns(text.str.replace(r"^'([=+\-@])", "${1}"))
+    table = table.with_columns(text.str.strip_chars())
+    # Blank text, and text with a leading apostrophe, sort before "(". That is far quicker to see.
+    if table.select(pl.any_horizontal((text < "(").any())).item():
+        return table.with_columns(pl.when(text != "").then(text.str.replace(r"^'([=+\-@])", "${1}")).name.keep())
     return table
 
 
@@ -244,6 +253,8 @@ def unchanged(text: pl.Series, values: pl.Series) -> pl.Series:
     """A column's `values` if they say all that its `text` does, and otherwise the text: `1.10` is not just 1.1."""
     if values.dtype == pl.String:
         return text
+    if values.dtype.is_integer() and not values.is_between(-EXACT, EXACT).all():
+        return text  # A later fraction in the column, or a reader of JSON, would round it.
     written = values.cast(pl.String)
     is_same = written.eq_missing(text)
     if values.dtype.is_float():

@@ -109,6 +109,10 @@ class Delimited:
                 if row[0].startswith(("#", "\x1a")):
                     self.source.notes["comment line(s) skipped"] += 1
                     row = []
+                elif self.separator == " ":
+                    raise InputError(
+                        f"{where}. With spaces between cells, it is unclear which are empty. Export it with commas."
+                    )
                 elif self.strict or (last and place == len(rows) - 1 and not text.endswith(("\n", "\r"))):
                     raise InputError(f"{where}, as if it was cut short. Complete or remove that line.")
                 else:

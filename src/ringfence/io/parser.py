@@ -105,15 +105,16 @@ class Parser:
 
     def feed(self, data: bytes, last: bool = False) -> Batch | None:
         """Any rows in whole lines of UTF-8. After an `InputError`, the same lines may be fed again in parts."""
-        notes, had_format, earlier = self._source.notes.copy(), self._splitter.format is not None, self.count
+        notes, earlier = self._source.notes.copy(), self.count
+        awaits_header = getattr(self._splitter.format, "awaits_header", self._splitter.format is None)
         try:
             with naming(self.name):
                 piece = self._splitter.split(data, last)
                 batches = self._assembler.batches([piece] if piece else [])
         except InputError:
             self._source.notes = notes
-            if not had_format and isinstance(self._splitter.format, Delimited):
-                self._splitter.format.awaits_header = True
+            if isinstance(self._splitter.format, Delimited):
+                self._splitter.format.awaits_header = awaits_header
             raise
         if earlier < _PATIENCE <= self.count and (absent := self._assembler.never_found()):
             log.warning(

@@ -47,11 +47,16 @@ class Piece:
     untyped: Collection[str] = ()  # the columns for which the format gives no type
     separator: str | None = None  # None if the format always has a point as its decimal mark
     omits_keys: bool = False  # whether a record may leave out a column in which it has no value
+    is_exact: bool = False  # whether its text is as a program stored it, with no padding to drop
     start: int = 0  # how many of the source's rows come before it
 
     @classmethod
     def of_text(cls, source: Source, cells: pl.DataFrame, separator: str | None) -> Piece:
         return cls(source, cells, cells, set(cells.columns), separator)
+
+    @classmethod
+    def of_values(cls, source: Source, rows: pl.DataFrame) -> Piece:
+        return cls(source, rows, rows, is_exact=True)
 
     def renamed(self, names: dict[str, str]) -> Piece:
         untyped = {names.get(name, name) for name in self.untyped}

@@ -155,7 +155,7 @@ class Reader:
         if head.startswith((b"PAR1\x15", b"\x93NUMPY")) or (head.startswith(b"PAR1") and b"\0" in head):
             with on_disk(file) as path:
                 for rows, share in parquet_batches(path) if head.startswith(b"PAR1") else array_batches(path):
-                    yield Piece(source, rows, rows), share
+                    yield Piece.of_values(source, rows), share
         elif head.startswith(WORKBOOK_STARTS):
             with on_disk(file) as path:
                 for cells, share in sheet_batches(path, source, self.dialect.header):
@@ -189,5 +189,5 @@ def _flows(captures: list[Path], source: Source) -> Progress:
     from ringfence.io.packets.capture import capture_batches
 
     for rows in capture_batches(*captures):
-        yield Piece(source, rows, rows), 0
+        yield Piece.of_values(source, rows), 0
     yield None, len(captures)

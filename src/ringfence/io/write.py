@@ -177,6 +177,8 @@ def _write_row_groups(batches: Frames, path: Path) -> None:
         ParquetWriter(file, table.schema, compression="zstd", compression_level=1, use_dictionary=repeating) as writer,
         ThreadPoolExecutor(1) as background,
     ):
+        # Ctrl-C while the thread starts would leave it unknown to the pool, and writing to a writer that is closed.
+        background.submit(lambda: None).result()
         while table is not None:
             writing = background.submit(writer.write_table, table)
             table = next(tables, None)  # the next batch is made while this one is compressed

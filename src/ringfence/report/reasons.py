@@ -17,7 +17,7 @@ _MOST_BREACHES = 3  # shown for a row
 _MOST_KINDS = 3
 
 
-def reasons(rules: RuleSet, survey: Survey, named: Sequence[str] = ()) -> list[dict[str, Any]]:
+def reasons(rules: RuleSet, survey: Survey, named: Sequence[str]) -> list[dict[str, Any]]:
     """The commonest findings, each with a `gauge`, its commonest labels as `kinds`, and `examples`.
 
     An example is known by its values in the `named` columns.
