@@ -92,6 +92,8 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
                 raise typer.Exit(CLOSED_PIPE) from None
             note(f"Error: {error.filename or 'Cannot finish'}: {error.strerror or error}.", "red")
             raise typer.Exit(BAD_INPUT) from None
+        except EOFError as error:  # Typer would take it for the end of a prompt, and exit 1.
+            raise RuntimeError(error) from error
         if sys.stdout in lost_readers:
             raise typer.Exit(CLOSED_PIPE)
 

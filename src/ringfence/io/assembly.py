@@ -73,8 +73,11 @@ class Assembler:
         self.meter = meter or (recognise(schema.names) if schema else None)
         self._typer = ColumnTyper(settled.types, schema, text, decimal, spares_words)
 
-    def batches(self, pieces: list[Piece]) -> list[Batch]:
-        """A batch for each of these consecutive pieces that has rows of data."""
+    def batches(self, pieces: list[Piece], is_complete: bool) -> list[Batch]:
+        """A batch for each of these consecutive pieces that has rows of data.
+
+        If the input `is_complete` with them, each feature must have turned up by now.
+        """
         pieces = [self._named(piece) for piece in self._flows_only(pieces) if piece.cells.height]
         counts = {piece.source: piece.source.rows for piece in pieces}
         for piece in pieces:
@@ -84,6 +87,8 @@ class Assembler:
         for piece, (typed, words) in zip(pieces, self._typer.parse(pieces), strict=True):
             with naming(piece.source.name):
                 batches.append(Batch(self._rows(piece, typed, words), self._original(piece, typed, words)))
+        if is_complete:
+            self._require_all_found()
         for source, rows in counts.items():  # Only now, as a stream tries its lines again after an error.
             source.rows = rows
         return batches
@@ -94,11 +99,11 @@ class Assembler:
             return []
         return [name for name in self.schema.names if name not in self.settled.found]
 
-    def require_all_found(self) -> None:
+    def _require_all_found(self) -> None:
         """A key that no record has was more likely renamed or not exported, than missing throughout."""
-        if absent := self.never_found():
+        if (absent := self.never_found()) and (first := self.settled.first):
             raise AbsentColumnsError(
-                f"These columns are absent: {listing(absent)}. The records have {listing(self.settled.names, 8)}. "
+                f"{first.name}: These columns are absent: {listing(absent)}. It has {listing(first.rows.columns, 8)}. "
                 "Add or rename them; if they have no value in any record, write them as null in one."
             )
 
@@ -132,7 +137,11 @@ class Assembler:
             self._require_same_features(piece, rows, first)
         self.settled.first = first
         rows = _joinable(rows, first)
-        return rows.with_columns(stray_reasons(words)) if words.width else rows
+        if not words.width:
+            return rows
+        reasons = stray_reasons(words)
+        piece.source.notes["row(s) flagged for a word in a column of numbers"] += reasons.count()
+        return rows.with_columns(reasons)
 
     def _original(self, piece: Piece, typed: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
         """Features are numbers where they hold numbers. Other cells are numbers only where that changes nothing."""

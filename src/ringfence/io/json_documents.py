@@ -12,7 +12,7 @@ from ringfence.io.json_answers import records_in
 from ringfence.io.json_lines import flat_record
 from ringfence.io.pieces import Source
 
-_START = re.compile(rb'\s*(\[\s*[{\]]|\{\s*["}])')
+_START = re.compile(rb'\s*(\[\s*[{\[\]]|\{\s*["}])')
 _LINE_AFTER_LINE = re.compile(rb"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\S")
 _BETWEEN = re.compile(r"[\s,\[\]]*")
 _RECORDS_A_BLOCK = 100_000

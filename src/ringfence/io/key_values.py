@@ -29,7 +29,7 @@ class KeyValues:
         """Whether the first lines are all pairs. In a table that has pairs in a column, the header is not."""
         lines = [line for line in data[: 1 << 16].decode(errors="replace").splitlines() if line.strip()]
         whole = lines[:-1][:_LINES_LOOKED_AT] or lines
-        return bool(whole) and all(len(_PAIR.findall(line)) >= _FEWEST_PAIRS for line in whole)
+        return bool(whole) and all(map(_is_pairs, whole))
 
     def parse(self, data: bytes, last: bool) -> Piece:
         lines = data.splitlines()
@@ -40,6 +40,11 @@ class KeyValues:
         columns = (pl.Series([record.get(key) or None for record in records], dtype=pl.String) for key in keys)
         cells = pl.DataFrame(dict(zip(distinct_names(keys), columns, strict=True)))
         return replace(Piece.of_text(self.source, cells, ","), omits_keys=True)
+
+
+def _is_pairs(line: str) -> bool:
+    has_cells_before = re.match(r"[^=]*[,;\t]", line)
+    return not has_cells_before and len(_PAIR.findall(line)) >= _FEWEST_PAIRS
 
 
 def _record(line: str, number: int) -> dict[str, str]:

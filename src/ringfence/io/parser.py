@@ -22,7 +22,7 @@ from ringfence.network.meters import Meter
 
 log = logging.getLogger(__name__)
 
-_PATIENCE = 1000  # records of a stream, after which a key that none has had is pointed out
+_PATIENCE = 100  # records of a stream, after which a key that none has had is pointed out
 
 
 class _Format(Protocol):
@@ -74,6 +74,11 @@ def without_preamble(data: bytes) -> bytes:
     return data[preamble.end() :] if (preamble := re.match(rb"((```|// ).*\n)+", data)) else data
 
 
+def _shows_every_key(piece: Piece) -> bool:
+    """Whether several records all have the same keys, so that later ones are unlikely to bring more."""
+    return piece.cells.height > 1 and not any(column.has_nulls() for column in piece.cells)
+
+
 class Parser:
     """Reads one stream called `name`. The options are those of `Reader` and `Splitter`.
 
@@ -110,7 +115,7 @@ class Parser:
         try:
             with naming(self.name):
                 piece = self._splitter.split(data, last)
-                batches = self._assembler.batches([piece] if piece else [])
+                batches = self._assembler.batches([piece], not earlier and _shows_every_key(piece)) if piece else []
         except InputError:
             self._source.notes = notes
             if isinstance(self._splitter.format, Delimited):

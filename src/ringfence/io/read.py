@@ -101,9 +101,8 @@ class Reader:
             decimal=self.dialect.decimal,
             spares_words=self.spares_words,
         )
-        described = ", ".join(map(str, paths[:3]))
         for pieces, finished, is_last in self._groups(paths):
-            batches = assembler.batches(pieces)
+            batches = assembler.batches(pieces, is_complete=is_last)
             pieces.clear()
             if batches and self.settled is None:
                 self.settled = deepcopy(assembler.settled)
@@ -111,11 +110,9 @@ class Reader:
                 source.report()
                 if self.settled and not source.rows:
                     log.warning("%s has no rows.", source.name)
-            if is_last:
-                with naming(described):
-                    assembler.require_all_found()
             yield from batches
         if self.settled is None:
+            described = ", ".join(map(str, paths[:3]))
             raise InputError(f"{described}: There are no rows of data. Check the export that wrote it.")
 
     def _groups(self, paths: list[Path]) -> Iterator[tuple[list[Piece], list[Source], bool]]:

@@ -34,6 +34,9 @@ def sheet_batches(path: Path, source: Source, header: int | None) -> Iterator[tu
             return
         text, numbers = (pl.read_ipc(Path(folder, f"{kind}.arrow").read_bytes()) for kind in ("string", "float"))
     source.notes[f"sheet(s) not read besides {found['sheet']!r}"] += found["others"]
+    if not header:  # The header's number counts the empty rows above the table. Nothing else needs them.
+        top = text.select(pl.any_horizontal(pl.all().is_not_null()).arg_max()).item()
+        text, numbers = text.slice(top), numbers.slice(top)
 
     def cells(start: int, rows: int) -> pl.DataFrame:
         return pl.DataFrame(list(map(_in_full, text.slice(start, rows), numbers.slice(start, rows), strict=True)))
@@ -42,8 +45,7 @@ def sheet_batches(path: Path, source: Source, header: int | None) -> Iterator[tu
     if not any("".join(row).strip() for row in sample):
         raise InputError(f"The first {len(sample)} rows of its sheet {found['sheet']!r} are empty. Remove them.")
     layout = find_layout(sample, header)
-    empty_above = sum(not "".join(row).strip() for row in sample[: layout.start])
-    note_title(layout._replace(start=layout.start - empty_above), source.notes)
+    note_title(layout, source.notes)
     names = distinct_names(layout.names + [""] * (text.width - len(layout.names)))
     headed = set(layout.names)
     is_kept = [name in headed or column.count() for name, column in zip(names, text.slice(layout.start), strict=True)]
@@ -72,7 +74,8 @@ def _load(path: Path, folder: str) -> dict[str, Any]:
         list(map(str, command)), stdin=subprocess.DEVNULL, capture_output=True, env=os.environ | settings, check=False
     )
     problem = done.stderr.decode(errors="replace").strip()
-    if done.returncode and not re.search(r"(?i)memory|capacity overflow", problem):
+    # A process that the system kills for its memory says nothing.
+    if done.returncode and problem and not re.search(r"(?i)memory|capacity overflow", problem):
         raise damaged(RuntimeError(problem.rpartition("\n")[2]))
     found = {"too_large": True} if done.returncode else json.loads(done.stdout)
     if "damage" in found:
