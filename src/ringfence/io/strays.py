@@ -22,9 +22,16 @@ def stray_reasons(words: pl.DataFrame) -> pl.Series:
     return words.select(pl.coalesce(reasons).alias(STRAYS)).to_series()
 
 
+def has_stray(rows: pl.DataFrame) -> pl.Series:
+    """Which of a batch's rows hold a stray word."""
+    return rows[STRAYS].is_not_null() if STRAYS in rows else pl.repeat(False, rows.height, eager=True)
+
+
 def with_strays_flagged(verdicts: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
     """The `verdicts` of `rows`, with those that hold a stray word flagged for it."""
-    is_stray = rows[STRAYS].is_not_null()
+    if STRAYS not in rows:
+        return verdicts
+    is_stray = has_stray(rows)
     verdict = pl.col("matches") & ~is_stray if "matches" in verdicts else pl.col("anomaly") | is_stray
     return verdicts.with_columns(
         verdict,
