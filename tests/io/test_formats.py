@@ -69,12 +69,13 @@ def test_text_formats(saved, content, columns):
         ("a=1 b=2 c=3\n" * 20 + "oops\n", "Line 21 has no key=value pair"),
         ("proto  port  bytes\n" + "tcp    80    5\n" * 9 + "arp          6\n", "Line 11 .* Export it with commas"),
         ("n,balance\n1,5.00\n2,7.00\n3,9.00 DR\n", "data row 3 has '9.00 DR'"),
+        ("#fields\tp\n#types\tport\n1.032\n", "'1.032', which Zeek does not write as a port"),
         ('[{"a":1},\n{"a":2}', "list is not closed"),
         ('[{"a":1},\n{"a":},\n{"a":3}]', "Line 2 is not valid JSON"),
         ('[{"a":1},2]', "something other than objects"),
         (b"\xd0\xcf\x11\xe0" + bytes(600), "damaged or cut short"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_refusals(saved, content, message):
     with pytest.raises(InputError, match=f"table.csv: .*{message}"):
@@ -161,6 +162,10 @@ def test_zeek_s_escapes_sets_and_types_read_as_its_json_does(saved):
     assert read_table(saved(text)).rows() == read_table(saved(lines(*records))).rows() == rows
     learned = Schema((Feature("answers", "category", ('["x","y"]', "[]")),))
     assert read_table(saved(lines(*records)), learned)["answers"].to_list() == ['["x","y"]', "[]"]
+
+
+def test_a_row_of_zeek_s_is_no_header_for_starting_with_a_hash(saved):
+    assert read_table(saved("#fields\tchannel\tn\n#linux\t1\n#close\t2024\n")).rows() == [("#linux", 1)]
 
 
 def test_only_suricata_s_flows_are_read_if_there_are_any(saved, caplog):

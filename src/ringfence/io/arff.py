@@ -25,7 +25,7 @@ class Arff:
 
     @staticmethod
     def starts(data: bytes) -> bool:
-        return bool(re.match(rb"(?i)(\s*+%.*+)*+\s*@relation\s", data))
+        return bool(re.match(rb"(?i)(\s*+%[^\r\n]*+)*+\s*@relation\s", data))
 
     def parse(self, data: bytes, last: bool) -> Piece:
         rows = []

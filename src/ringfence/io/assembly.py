@@ -201,7 +201,7 @@ def _is_marked(piece: Piece, mark: tuple[str, str]) -> pl.Series | None:
     column = next((column for column in piece.cells if plain_name(column.name) == plain_name(name)), None)
     if column is None or column.dtype != pl.String:
         return None
-    return (column.str.strip_chars().str.to_lowercase() == value.lower()).fill_null(True)
+    return column.str.strip_chars().str.to_lowercase().is_in([value.lower(), ""]).fill_null(True)
 
 
 def _flow_mark(piece: Piece) -> tuple[str, str] | None:

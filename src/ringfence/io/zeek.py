@@ -14,7 +14,9 @@ from ringfence.io.delimited import Delimited
 from ringfence.io.layout import Layout
 from ringfence.io.pieces import Piece, Source
 
-_PARSED = ("bool", "count", "int", "double", "time", "interval", "port")  # Its other types are text.
+_HEADER = re.compile(rb"(?m)^#((?:\w*separator|\w+_field|path|open|close|fields|types)\b.*)\n?")
+_WHOLE = ("count", "int", "port")
+_PARSED = ("bool", "double", "time", "interval", *_WHOLE)  # Its other types are text.
 _FRACTIONS = ("[double]", "[time]", "[interval]")
 _ESCAPE = re.compile(rb"\\(\\|x[0-9a-fA-F]{2})")
 _CONTROL = re.compile("[\x00-\x07\x0b\x0e-\x1f\x7f]")  # Its JSON keeps these as escapes too.
@@ -31,9 +33,12 @@ class Zeek:
 
     def parse(self, data: bytes, last: bool) -> Piece:
         parts = []
-        for run in re.split(rb"(?m)^(#.*)\n?", data) if b"#" in data else [data]:
-            if run.startswith(b"#"):
-                self._read_header(run[1:].decode().strip())
+        if b"\n" not in data:
+            data = data.replace(b"\r", b"\n")
+        # Runs of rows, and the header's lines between them, come by turns.
+        for place, run in enumerate(_HEADER.split(data) if b"#" in data else [data]):
+            if place % 2:
+                self._read_header(run.decode().strip())
             elif run.strip():
                 parts.append(self._rows(run))
         cells = pl.concat(parts, how="diagonal_relaxed") if parts else pl.DataFrame()
@@ -62,9 +67,7 @@ class Zeek:
             fields, data = fields.replace("   ", separator), data.replace(b"   ", separator.encode())
         require_width(fields.count(separator) + 1)
         layout = Layout(distinct_names(fields.split(separator)), None, self.lines)
-        parser = Delimited(
-            Source(self.source.name, plain=self.source.plain), separator, layout, strict=True, quoted=False
-        )
+        parser = Delimited(self.source, separator, layout, strict=True, quoted=False)
         rows = parser.parse(data, last=False).cells
         self.lines = parser.lines
         return rows
@@ -80,6 +83,8 @@ class Zeek:
             if column.dtype != pl.String:
                 columns.append(column)
                 continue
+            if kind in _PARSED:
+                _require_as_written(column, kind)
             if kind == "bool":
                 column = column.replace({"T": "true", "F": "false"})
             if "[" in kind and between != ",":
@@ -95,6 +100,17 @@ def with_joined_sets(records: pl.DataFrame, schema: Schema | None) -> pl.DataFra
     return pl.DataFrame(
         [_changed(column, "[", _joined, schema) if column.dtype == pl.String else column for column in records]
     )
+
+
+def _require_as_written(column: pl.Series, kind: str) -> None:
+    """A spreadsheet may have added quotes or its own marks, and would make the port 1.032 of 1032."""
+    start = column.head(1000)
+    altered = start.filter(start.str.contains(r'^"|\d,\d|\d\.\d{3}$' if kind in _WHOLE else r'^"|\d,\d'))
+    if len(altered):
+        raise InputError(
+            f"Field {column.name!r} has {altered[0][:60]!r}, which Zeek does not write as a {kind}. "
+            "Use the log as Zeek wrote it, and not as a spreadsheet saved it."
+        )
 
 
 def _changed(column: pl.Series, sign: str, change: Callable[[str], str], schema: Schema | None) -> pl.Series:
