@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import ringfence as rf
 from ringfence import InputError, read_table
+from ringfence.data.schema import Schema
 from ringfence.io.read import Reader
 from tests.io.test_read import parquet, workbook
 
@@ -163,3 +164,9 @@ def test_times_in_different_zones_are_joined(saved, zone, later):
     tables = (noon.select(pl.all().dt.replace_time_zone(name)) for name in ("UTC", zone))
     paths = [saved(parquet(table), f"{number}.parquet") for number, table in enumerate(tables)]
     assert read_table(paths)["when"].cast(pl.String).to_list() == ["2024-01-01 12:00:00.000000+00:00", later]
+
+
+def test_text_that_one_format_declares_is_written_back_as_text(saved):
+    paths = [saved('{"a":1,"version":"1.10"}\n', "one.jsonl"), saved("a,version\n1,2.50\n", "two.csv")]
+    batches = Reader(Schema.infer({"a": [1]})).batches(paths)
+    assert [batch.original["version"].item() for batch in batches] == ["1.10", "2.50"]

@@ -84,3 +84,9 @@ def test_rules_that_name_no_clock_count_as_they_were_fitted():
     suricata = {"timestamp": [0.5, 1.5], "flow.start": [0.5, 900.5], "src_ip": "10.0.0.1", "flow.pkts_toserver": 1}
     for flows in argus, suricata:
         assert SourceWindows(["source_flows_60s"]).add(pl.DataFrame(flows))["source_flows_60s"].to_list() == [1, 2]
+
+
+def test_a_log_of_alerts_alone_is_learned_and_checked_as_it_is(tmp_path):
+    alerts = log("suricata", 1_780_000_000, 200).replace('"event_type":"flow"', '"event_type":"alert"')
+    (tmp_path / "alerts.json").write_text(alerts.partition("\n")[2])
+    assert rf.check_files(rf.fit(tmp_path / "alerts.json"), tmp_path / "alerts.json").rows == 200

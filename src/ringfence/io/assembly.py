@@ -14,6 +14,7 @@ from ringfence.data.numbers import CellError
 from ringfence.data.schema import AbsentColumnsError, Schema
 from ringfence.errors import InputError
 from ringfence.io.cells import ColumnTyper, Types, trimmed, unchanged
+from ringfence.io.joining import joinable
 from ringfence.io.pieces import Piece
 from ringfence.io.strays import stray_reasons
 from ringfence.io.unpacking import naming
@@ -136,7 +137,7 @@ class Assembler:
         elif set(rows.columns) != set(first.rows.columns):
             self._require_same_features(piece, rows, first)
         self.settled.first = first
-        rows = _joinable(rows, first)
+        rows = joinable(rows, first.rows.drop(self.schema.names if self.schema else (), strict=False).schema)
         if not words.width:
             return rows
         reasons = stray_reasons(words)
@@ -149,15 +150,11 @@ class Assembler:
             return piece.as_typed
         if self.schema:
             features = self.schema.by_column(typed.columns)
-            untouched = [
-                name for name in piece.untyped if name not in features and piece.cells[name].dtype == pl.String
-            ]
-            columns = {column.name: column for column in typed}
-            columns |= {name: unchanged(piece.cells[name], typed[name]) for name in untouched if piece.separator}
+            columns = {column.name: column if column.name in features else _unused(piece, column) for column in typed}
             columns |= {column.name: piece.cells[column.name] for column in words if column.count()}
             typed = pl.DataFrame(columns)
         assert self.settled.first is not None
-        return _joinable(typed, self.settled.first)
+        return joinable(typed, self.settled.first.rows.schema)
 
     def _with_omitted(self, piece: Piece, rows: pl.DataFrame, schema: Schema) -> pl.DataFrame:
         """`rows` with a column of missing values for each feature that its records have all left out."""
@@ -165,10 +162,8 @@ class Assembler:
         self.settled.found |= present
         if not piece.omits_keys or not (present or piece.source.rows):
             return rows
-        meter = recognise(rows.columns)
-        self.settled.may_lack_keys |= "id.orig_h" in rows or any(
-            tool and tool.omits_keys for tool in (meter, self.meter)
-        )
+        meters = filter(None, [recognise(rows.columns), self.meter])
+        self.settled.may_lack_keys |= "id.orig_h" in rows or any(meter.omits_keys for meter in meters)
         absent = [name for name in schema.names if name not in present]
         return rows.with_columns(pl.lit(None).alias(name) for name in absent)
 
@@ -188,6 +183,14 @@ class Assembler:
                 f"Name only files that have the same columns; or, when fitting, name those with {argument('ignore')}."
             )
         log.warning("Only one of %s and %s has %s.", first.name, piece.source.name, listing(odd, 8))
+
+
+def _unused(piece: Piece, values: pl.Series) -> pl.Series:
+    """A column that is no feature, as it is to be written back."""
+    cells = piece.cells[values.name]
+    if values.name not in piece.untyped or cells.dtype != pl.String:
+        return cells
+    return unchanged(cells, values) if piece.separator else values  # Zeek declares which of its fields are numbers.
 
 
 def _start_of(rows: pl.DataFrame) -> pl.DataFrame:
@@ -224,37 +227,3 @@ def _marked_rows(piece: Piece, mark: tuple[str, str]) -> Piece:
         cells, as_typed = cells.select(names), as_typed.select(names)
     untyped = {name for name in piece.untyped if name in cells}
     return replace(piece, cells=cells, as_typed=as_typed, untyped=untyped)
-
-
-def _joinable(table: pl.DataFrame, first: _First) -> pl.DataFrame:
-    """`table` with columns that can follow the first file's, and lose nothing by it."""
-    earlier = first.rows.schema
-    clashing = [name for name, dtype in table.schema.items() if dtype != earlier.get(name, dtype)]
-    return (
-        table.with_columns(_to_follow(table[name], earlier[name], first.name) for name in clashing)
-        if clashing
-        else table
-    )
-
-
-def _to_follow(column: pl.Series, earlier: pl.DataType, first_name: str) -> pl.Series:
-    """Times in another zone are converted. Times that cannot be become text, which every type can join."""
-    later = column.dtype
-    if pl.Null in (earlier, later):
-        return column
-    if isinstance(later, pl.Datetime) and isinstance(earlier, pl.Datetime):
-        if later.time_zone and earlier.time_zone:
-            return column.dt.convert_time_zone(earlier.time_zone)
-        if later.time_zone == earlier.time_zone:
-            return column
-    if later.is_temporal():
-        return column.dt.to_string("iso")
-    if earlier.is_temporal() and not later.is_nested():
-        return column.cast(pl.String)
-    try:
-        pl.concat([pl.DataFrame(schema={"cells": dtype}) for dtype in (earlier, later)], how="vertical_relaxed")
-    except pl.exceptions.PolarsError:
-        raise InputError(
-            f"Column {column.name!r} holds {later} values, but {earlier} in {first_name}. Save both with one type."
-        ) from None
-    return column

@@ -19,10 +19,6 @@ from ringfence.io.unpacking import naming as naming
 Sources = FilePath | Iterable[FilePath]
 
 _HEAD_BYTES = 1 << 16
-# The columns that `check` adds, as the first line of its CSV or JSON has them.
-_VERDICTS = re.compile(
-    rb'(?<=[,\t"])(anomaly|matches)\b[^a-z]*(true|false)?(\W+similarity[^a-z]*)?\W+severity[^a-z]+reason\b'
-)
 
 
 def paths_in(data: Any) -> list[Any]:
@@ -65,12 +61,21 @@ def _tables_in(folder: Path) -> list[Path]:
 
 
 def _is_checked(path: Path) -> bool:
+    """Whether a file has the columns that `check` adds."""
+    names = _names_in(path)
+    return {"severity", "reason"} <= names and not names.isdisjoint(("anomaly", "matches"))
+
+
+def _names_in(path: Path) -> set[str]:
+    """Roughly the column names of a file in a format that `check` writes."""
     suffix = path.suffix.lower()
     if suffix == ".parquet":
         with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):  # Reading it will say what is wrong.
-            names = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False).collect_schema()
-            return bool(_VERDICTS.search(",".join(names).encode()))
-    return suffix in (".csv", ".tsv", ".jsonl", ".ndjson") and bool(_VERDICTS.search(_head(path).partition(b"\n")[0]))
+            return set(pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False).collect_schema())
+    if suffix not in (".csv", ".tsv", ".jsonl", ".ndjson"):
+        return set()
+    first_line = _head(path).partition(b"\n")[0].decode(errors="replace").strip()
+    return set(re.split(r'[,\t"]', first_line))
 
 
 def _is_log(path: Path) -> bool:

@@ -24,6 +24,8 @@ def meter_of(table: pl.DataFrame, time: str | None = None) -> Meter | None:
     """
     table = table.gather_every(table.height // _ROWS_LOOKED_AT + 1)
     meter = recognise(table.columns)
+    if meter and _holds_other_events(table, meter):
+        meter = replace(UNKNOWN, columns=named_quantities(table.columns))
     found = dict(meter.columns) if meter else named_quantities(table.columns)
     found |= _addresses(table, found)
     has_both_ends = {"source", "destination"} <= found.keys()
@@ -42,6 +44,14 @@ def meter_of(table: pl.DataFrame, time: str | None = None) -> Meter | None:
 def has_seconds(seconds: pl.Series) -> bool:
     """Whether most times can be read, and are finer than whole minutes."""
     return seconds.count() * 2 >= len(seconds) and (seconds % 60 != 0).any()
+
+
+def _holds_other_events(table: pl.DataFrame, meter: Meter) -> bool:
+    """Whether none of the records is one of the meter's flows. Suricata's alerts have a flow's counters too."""
+    if meter.flow_mark is None or meter.flow_mark[0] not in table:
+        return False
+    name, value = meter.flow_mark
+    return not (table[name].cast(pl.String).str.to_lowercase() == value.lower()).any()
 
 
 def _addresses(table: pl.DataFrame, found: dict[Quantity, str]) -> dict[Quantity, str]:
