@@ -106,11 +106,11 @@ class Reader:
             pieces.clear()
             if batches and self.settled is None:
                 self.settled = deepcopy(assembler.settled)
+            yield from batches
             for source in finished:
                 source.report()
                 if self.settled and not source.rows:
                     log.warning("%s has no rows.", source.name)
-            yield from batches
         if self.settled is None:
             described = ", ".join(map(str, paths[:3]))
             raise InputError(f"{described}: There are no rows of data. Check the export that wrote it.")
