@@ -121,3 +121,8 @@ def test_a_damaged_state_is_refused(damage):
     first, *others = SCHEMA.to_state()
     with pytest.raises(InputError, match="damaged"):
         Schema.from_state([first | damage, *others])
+
+
+def test_a_new_category_is_one_value_in_either_unicode_form():
+    conformed = Schema.infer({"shop": ["bar"]}).conform({"shop": ["caf\u00e9", "cafe\u0301"]})
+    assert conformed["shop"].to_list() == ["caf\u00e9"] * 2

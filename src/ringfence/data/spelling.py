@@ -25,6 +25,8 @@ def respelled(text: pl.Series, categories: Sequence[str]) -> pl.Series:
     for value in unknown:
         if category := forms.get(_form(value)) or (_has_ordinary_case(value) and keys.get(_key(value))):
             changes[value] = category
+        elif not unicodedata.is_normalized("NFC", value):  # A new value should not count as two either.
+            changes[value] = unicodedata.normalize("NFC", value)
     return text.replace(changes) if changes else text
 
 
