@@ -87,3 +87,10 @@ def test_parquet_keeps_every_type_and_the_digits_of_a_huge_integer(tmp_path):
 def test_a_column_that_parquet_cannot_hold_is_a_clear_error(tmp_path):
     with pytest.raises(InputError, match="Parquet cannot hold"):
         write_batches([pl.DataFrame({"a": [[1]]}, {"a": pl.List(pl.Int128)})], tmp_path / "out.parquet")
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl"])
+def test_a_time_beyond_any_calendar_is_a_clear_error(tmp_path, suffix):
+    never = pl.DataFrame({"until": [2**63 - 1]}).cast(pl.Datetime("us"))
+    with pytest.raises(InputError, match="'until' has a time"):
+        write_batches([never], tmp_path / f"out{suffix}")

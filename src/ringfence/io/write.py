@@ -122,9 +122,16 @@ def _as_cells(batch: pl.DataFrame) -> pl.DataFrame:
 
 def _column_as_cells(column: pl.Series) -> pl.Series:
     if column.dtype.is_temporal():
+        _require_calendar(column)
         return column.dt.to_string("iso:strict" if column.dtype == pl.Datetime else "iso")
     text = nested_as_text(column).cast(pl.String)
     return text if column.dtype.is_numeric() or column.dtype == pl.Boolean else _defused(text)
+
+
+def _require_calendar(column: pl.Series) -> None:
+    """Polars panics at writing a time that has no year, such as a database's `infinity`."""
+    if column.dtype in (pl.Date, pl.Datetime) and column.dt.year().null_count() > column.null_count():
+        raise InputError(f"Column {column.name!r} has a time that lies beyond any calendar. Write a .parquet file.")
 
 
 def _defused(text: pl.Series) -> pl.Series:
@@ -143,6 +150,8 @@ def json_lines(batch: pl.DataFrame) -> str:
     {"rate":1.5}
     {"rate":"inf"}
     """
+    for column in batch:
+        _require_calendar(column)
     batch = pl.DataFrame({c.name: nested_as_text(c) if c.dtype == pl.Binary else c for c in batch})
     infinite = [pl.nth(at) for at, c in enumerate(batch) if c.dtype.is_float() and c.is_infinite().any()]
     if not infinite:
