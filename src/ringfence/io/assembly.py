@@ -128,7 +128,7 @@ class Assembler:
 
     def _rows(self, piece: Piece, typed: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
         rows = typed if piece.is_exact else trimmed(typed)
-        first = self.settled.first or _First(piece.source.name, _start_of(rows), piece.omits_keys)
+        first = self.settled.first or _First(piece.source.name, rows.head(_TELLING_ROWS), piece.omits_keys)
         if self.schema:
             try:
                 rows = self.schema.conform(self._with_omitted(piece, rows, self.schema))
@@ -173,7 +173,7 @@ class Assembler:
         if shared and (piece.omits_keys or first.omits_keys):
             return
         odd, needed = [], []
-        for table in first.rows, _start_of(rows):
+        for table in first.rows, rows.head(_TELLING_ROWS):
             spare = match_names(self.text, table.columns).values()
             odd += [name for name in table.columns if name not in shared]
             needed += [name for name in choose_columns(table).features if name not in shared and name not in spare]
@@ -191,11 +191,6 @@ def _unused(piece: Piece, values: pl.Series) -> pl.Series:
     if values.name not in piece.untyped or cells.dtype != pl.String:
         return cells
     return unchanged(cells, values) if piece.separator else values  # Zeek declares which of its fields are numbers.
-
-
-def _start_of(rows: pl.DataFrame) -> pl.DataFrame:
-    """A copy of the first rows. A slice would keep all the others in memory."""
-    return rows.select(pl.all().gather(range(min(rows.height, _TELLING_ROWS))))
 
 
 def _is_marked(piece: Piece, mark: tuple[str, str]) -> pl.Series | None:

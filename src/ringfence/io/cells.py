@@ -233,7 +233,8 @@ def _pointed(text: pl.Series, mark: str) -> pl.Series:
 def _would_lose_digits(text: pl.Series, numbers: pl.Series) -> bool:
     """Whether a column has codes such as 007, or ids too long for a float."""
     if numbers.dtype.is_integer():
-        return text.str.contains(r"^\s*0[0-9]+\s*$").any()
+        suspects = text.filter((text < "1") & (text != "0"))  # Comparing is far quicker than matching.
+        return not suspects.is_empty() and suspects.str.contains(r"^\s*0[0-9]+\s*$").any()
     return (numbers.abs() >= 1e15).any() and text.str.contains(r"^\s*-?[0-9]{19,}\s*$").any()
 
 

@@ -126,7 +126,7 @@ class Reader:
                     advance(share)
                     if piece:
                         pieces.append(piece)
-                        size += piece.cells.estimated_size()
+                        size += _size(piece.cells)
                     if size >= GROUP_BYTES:
                         yield pieces, finished, False
                         pieces, finished, size = [], [], 0
@@ -175,6 +175,12 @@ class Reader:
         if is_document(start):
             return ((block, False) for block in as_json_lines(chain([start], chunks), source, self.schema))
         return text_blocks(chain([start], chunks))
+
+
+def _size(cells: pl.DataFrame) -> float:
+    """About how many bytes the cells hold. Measuring takes time, so it is spared where their count settles it."""
+    as_numbers = 8 * cells.height * cells.width
+    return as_numbers if as_numbers >= GROUP_BYTES else cells.estimated_size()
 
 
 def _named(progress: Progress, source: Source) -> Progress:
