@@ -1,5 +1,7 @@
 """Numbers as people and spreadsheets write them."""
 
+import re
+
 import polars as pl
 
 from ringfence._support.arguments import argument
@@ -11,6 +13,9 @@ MISSING = (
 )
 _TRUTHS = {"true": "1", "false": "0"}
 _GROUPING = {".": "[, '\u2019]", ",": "[. '\u2019]"}  # by decimal mark
+_TEXT = re.compile(r"^(?![a-z]{3}\s?[-\d])[^\W\d]{2}|\d[-/:]\d|\.\d{1,2}\.\d")
+_NOT_TEXT = {*MISSING, *_TRUTHS, "inf", "infinity"}
+_WITH_UNIT = r"^\s*-?\d[\d.,]* ?([^\s\d.,]{1,8})\s*$"
 
 
 class CellError(InputError):
@@ -26,8 +31,10 @@ class CellError(InputError):
 
     def __str__(self) -> str:
         column, row, value = self.args
-        return (
-            f"Column {column!r} holds numbers, but data row {row + 1} has {value[:60]!r}. "
+        fault = f"Column {column!r} holds numbers, but data row {row + 1} has {value[:60]!r}. "
+        if re.match(_WITH_UNIT, value):
+            return fault + "A unit is read only if it is a common one, and the same in every cell. Save plain numbers."
+        return fault + (
             "Write a plain number there, or nothing; or, when fitting, name the column with "
             f"{argument('ignore')} or {argument('categories')}."
         )
@@ -89,6 +96,18 @@ def numbers_or_none(text: pl.Series, mark: str = ".", *, may_mix: bool = False) 
     return None
 
 
+def is_plainly_text(text: pl.Series) -> bool:
+    """Whether a few cells show that a column holds words, dates or addresses, which saves parsing all of them.
+
+    >>> [is_plainly_text(pl.Series([cell])) for cell in ("tcp", "10.0.0.1", "31/01/2024", "n/a", "TRUE", "EUR 5")]
+    [True, True, True, False, False, False]
+    """
+    sample = text.gather_every(len(text) // 200 + 1).drop_nulls().to_list()
+    cells = (cell.strip().lower() for cell in sample)
+    texts = sum(bool(_TEXT.search(cell)) and cell not in _NOT_TEXT for cell in cells)
+    return texts > 0.9 * len(sample)
+
+
 def are_codes(column: pl.Series, shortest: int = 5, may_be_round: bool = False) -> bool:
     """Whether cells look like codes: bytes in hex, or runs of digits that are nearly all equally long.
 
@@ -119,7 +138,7 @@ def first_word(text: pl.Series, words: pl.Series) -> CellError:
 
 def _has_units(sample: pl.Series) -> bool:
     """Whether cells are quantities such as `12 ms`. A few of them, such as `4G` and `5G`, make good categories."""
-    units = sample.str.extract(r"^\s*-?\d[\d.,]* ?([^\s\d.,]{1,8})\s*$").drop_nulls()
+    units = sample.str.extract(_WITH_UNIT).drop_nulls()
     return len(units) * 2 > len(sample) and sample.n_unique() > 5 * units.n_unique()
 
 
