@@ -1,9 +1,13 @@
 import json
+import subprocess
+import sys
 from datetime import datetime, timedelta
 
 import numpy as np
+import polars as pl
 import pytest
 
+from tests.series.metrics import hosts
 from tests.series.waves import dented, near, wave
 
 
@@ -72,3 +76,35 @@ def test_the_labelled_events_of_new_york_taxis(run, public_data):
     windows = json.loads((folder / "combined_windows.json").read_text())[name]
     assert sum(any(first <= span["peak_time"] <= last for span in spans) for first, last in windows) >= 4
     assert all(span["end"] - span["start"] <= 7 * 48 for span in spans)
+
+
+@pytest.fixture
+def fleet_files(tmp_path):
+    table = hosts().with_columns(booted=pl.date(2020, 1, 1)).select("booted", pl.exclude("booted"))
+    table[:2000].write_csv(tmp_path / "past.csv")
+    falls = (pl.col("host") == "busy") & pl.int_range(pl.len()).is_between(100, 119)
+    table[2000:].with_columns(cpu=pl.col("cpu") * ~falls).write_csv(tmp_path / "now.csv")
+
+
+def test_a_fleet_has_one_model_one_list_and_scores(run, fleet_files, tmp_path):
+    said = run("series now.csv --train past.csv --by host --time time --save all.fence -o scores.csv").text
+    assert "1 span above the threshold, in 2 series" in said and "host=busy" in said and "cpu fell to 0" in said
+    assert pl.read_csv(tmp_path / "scores.csv").filter("anomaly")["cpu"].to_list() == [0] * 10
+    (span,) = json.loads(run("series now.csv --model all.fence --json --fail-on-anomaly", code=1).stdout)["spans"]
+    assert span["host"] == "busy"
+    run("series past.csv --by host --time time --fail-on-anomaly")
+    assert "--by" in run("series now.csv --time time", code=2).text
+
+
+def test_the_scores_of_one_series_keep_its_rows(run):
+    scores = pl.read_csv(run("series bare.txt -o -").stdout.encode())
+    assert len(scores) == 2000 and near(scores["score"].arg_max(), 1200)
+
+
+def test_watch_takes_a_series_model(run, fleet_files, tmp_path):
+    run("series now.csv --train past.csv --by host --time time --save all.fence")
+    rows = (tmp_path / "now.csv").read_bytes() + b"2020-01-01,soon,1,idle\n"
+    command = [sys.executable, "-m", "ringfence", "watch", tmp_path / "all.fence", "-"]
+    done = subprocess.run(command, input=rows, capture_output=True, check=True)
+    (alert,) = map(json.loads, done.stdout.splitlines())
+    assert alert["host"] == "busy" and "cpu fell to 0" in alert["reason"] and b"1 bad line" in done.stderr

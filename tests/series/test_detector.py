@@ -129,7 +129,7 @@ def test_a_span_is_explained(fitted):
     assert span["start"] <= span["peak"] < span["end"] and span["nearest_series"] == 0
     broken = {rule["feature"]: rule for rule in span["rules"]}
     low, high = map(float, broken["range"]["allowed"].split(" <= range <= "))
-    assert low < high < 2.6 < broken["range"]["value"] and "range is" in span["reason"]
+    assert low < high < 2.6 < broken["range"]["value"] == np.ptp(values[span["start"] : span["end"]])
 
 
 def test_the_nearest_normal_stretch_is_the_nearest_outside_all_spans():

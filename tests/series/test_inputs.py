@@ -1,3 +1,4 @@
+import re
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -115,3 +116,27 @@ def test_any_numbers_give_finite_scores_or_a_message(values, window, hop, traine
     else:
         assert len(scan.scores) == len(values) and np.isfinite(scan.scores).all()
         assert all(0 <= start <= peak < end <= len(values) for start, end, peak in scan.spans[:, :3].rows())
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_timed_table_gives_finite_scores_or_a_message(seed):
+    random = np.random.default_rng(seed)
+    size = random.choice([2, 40, 150, 900])
+    steps = random.choice([0, 1, 2, 400], size, p=random.choice([[0, 1, 0, 0], [0.05, 0.85, 0.08, 0.02]]))
+    times = np.datetime64("2024-03-01", "ms") + steps.cumsum() * random.choice([250, 3_600_000, 86_400_000])
+    daily = np.sin(steps.cumsum() * np.pi / 12)
+    kinds = [daily, daily.clip(0), np.zeros(size), np.arange(size) % 70.0, random.lognormal(size=size), daily * 1e90]
+    channels = {name: kinds[random.integers(len(kinds))].copy() for name in "ab"}
+    for values in channels.values():
+        start = random.integers(size)
+        values[start : start + random.choice([1, 30, size])] = random.choice([np.nan, 0, 1e9])
+    table = pl.DataFrame({"time": times, **channels})
+    detector, scanned = rf.WindowDetector(), table[size // 2 :] if seed % 2 else table
+    try:
+        scan = (detector.fit(table[: size // 2]) if seed % 2 else detector).scan(scanned, top=5)
+    except rf.InputError as error:
+        assert "window" in str(error) or "reading every" in str(error)
+    else:
+        assert len(scan.scores) == len(scanned) and np.isfinite(scan.scores).all()
+        assert all(0 <= start <= peak < end <= len(scanned) for start, end, peak in scan.spans[:, :3].rows())
+        assert not any(re.search(r"\b(nan|inf)\b", reason) for reason in scan.spans["reason"])

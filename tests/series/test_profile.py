@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import ringfence as rf
 from ringfence._support import parallel
 from ringfence.series.profile import DISTANCES
-from ringfence.series.sliding import moments, sliding
+from ringfence.series.sliding import HIGHEST, LOWEST, SUM, moments, sliding
 from tests.series import naive
 from tests.series.waves import wave
 
@@ -19,8 +19,8 @@ small_series = st.lists(st.sampled_from([0.0, 0.0, 0.0, 1.0, 2.0, -7.0, 1e6, np.
 def test_sliding_statistics(values, window):
     values = np.array(values, float)
     windows = sliding_window_view(values, window)
-    for operation in (np.add, np.maximum, np.minimum):
-        assert_array_equal(sliding(operation, values, window), operation.reduce(windows, axis=1))
+    for operation, plain in (SUM, np.add), (HIGHEST, np.maximum), (LOWEST, np.minimum):
+        assert_array_equal(sliding(operation, values, window), plain.reduce(windows, axis=1))
     lead, norm = moments(values + 1e12, window)
     assert_allclose(lead, windows.mean(axis=1) - windows[:, 0], atol=1e-10)
     assert_allclose(norm, windows.std(axis=1) * window**0.5, atol=1e-10)

@@ -46,4 +46,4 @@ def test_a_rare_pattern_that_recurs_outside_the_sample_is_no_anomaly(prune):
     for start in range(900, 16_000, 2000):
         values[start : start + 50] = np.linspace(-1, 1, 50) + wave(50, start) - wave(50, noise=0)
     prune()
-    assert near(rf.WindowDetector().find(values, top=1)["peak"][0], 1200)
+    assert near(rf.WindowDetector(distance="euclidean").find(values, top=1)["peak"][0], 1200)

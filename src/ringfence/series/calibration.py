@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from ringfence.errors import InputError
+from ringfence.series.quantiles import quantile, quantiles
 
 BLOCKS = 16  # stretches of the reference, each with its highest score; model files hold one number for each
 DOUBT = 3.0  # a level seen in n separate windows is raised by a share DOUBT / sqrt(n), as more data would show higher
 ORDINARY_DEVIATIONS = 3  # by the three-sigma rule, scores this near their centre are ordinary whatever the blocks show
 DEVIATION_QUANTILES = (0.16, 0.84)  # a normal distribution has these at one standard deviation from its mean
+MOST_SCORES = 10_000  # that quantiles are taken from; neighbouring points score nearly the same
 ROUNDING = 1e-12  # scores that differ by less than this share differ only by rounding
 
 # The Gumbel fit. Its quantiles stop short of the top, so that a few anomalous blocks do not move it.
@@ -41,18 +43,20 @@ class Calibration:
         known = scores[~np.isnan(scores)]
         if not len(known):
             return None
-        centre = float(np.quantile(known, 0.5))
-        blocks = np.array_split(excess(scores, cover, centre), BLOCKS)
-        maxima = np.array([np.fmax.reduce(block, initial=0) for block in blocks])
+        count = len(known)
+        known = known[:: count // MOST_SCORES + 1]
+        centre = quantile(known, 0.5)
+        block_starts = np.arange(BLOCKS) * len(scores) // BLOCKS
+        maxima = np.fmax(np.fmax.reduceat(excess(scores, cover, centre), block_starts), 0)
 
-        margin = 1 + DOUBT * sqrt(window / len(known))
+        margin = 1 + DOUBT * sqrt(window / count)
         least_scale = max(resolution, ROUNDING * abs(centre)) or ROUNDING
         find_ordinary = _ordinary_in_clean if clean else _ordinary_among_anomalies
         ordinary, by_block = find_ordinary(known, maxima, least_scale / margin)
         return cls(centre, float(ordinary), float(ordinary * margin), maxima / (by_block * margin))
 
     def to_state(self) -> dict[str, Any]:
-        return dict(vars(self))
+        return vars(self) | {"maxima": self.maxima.tolist()}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Calibration:
@@ -75,7 +79,7 @@ def _ordinary_in_clean(scores: np.ndarray, maxima: np.ndarray, least: float) -> 
 
 def _ordinary_among_anomalies(scores: np.ndarray, maxima: np.ndarray, least: float) -> tuple[float, np.ndarray]:
     """As `_ordinary_in_clean`, from quantiles that anomalies in a quarter of the blocks do not move."""
-    low, high = np.quantile(scores, DEVIATION_QUANTILES)
+    low, high = quantiles(scores, DEVIATION_QUANTILES)
     least = max(least, ORDINARY_DEVIATIONS * (high - low) / 2)
     ranked = np.sort(maxima)
     lower_quartile = ranked[BLOCKS // 4]
@@ -98,7 +102,7 @@ def threshold(calibrations: Sequence[Calibration], false_alarm_rate: float) -> f
     if not calibrations:
         return inf
     maxima = np.max([calibration.maxima for calibration in calibrations], axis=0)
-    low, median, high = np.quantile(maxima, [LOW_QUANTILE, 0.5, HIGH_QUANTILE])
+    low, median, high = quantiles(maxima, [LOW_QUANTILE, 0.5, HIGH_QUANTILE])
     median = max(median, LEAST_MEDIAN)
     tail = (high - low) / (_gumbel(HIGH_QUANTILE) - _gumbel(LOW_QUANTILE))
     tail = max(tail, LEAST_TAIL * median)

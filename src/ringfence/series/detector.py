@@ -1,10 +1,9 @@
-"""The sliding-window detector."""
+"""The detector for time series."""
 
-import logging
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import polars as pl
@@ -16,19 +15,18 @@ from ringfence._support.parameters import require_choice, require_count
 from ringfence.errors import InputError
 from ringfence.series.calibration import Calibration
 from ringfence.series.explain import explain
-from ringfence.series.gaps import join, joined_starts
+from ringfence.series.gaps import joined_starts
 from ringfence.series.grid import Series, aligned
 from ringfence.series.inputs import as_many, as_series, is_many
+from ringfence.series.judge import EXACT_SPANS, Judge, Verdict
+from ringfence.series.notes import tell
 from ringfence.series.profile import DISTANCES
 from ringfence.series.reference import Reference
 from ringfence.series.scoring import Panel
-from ringfence.series.spans import distinct
 from ringfence.series.views import View, choose_views
 
 if TYPE_CHECKING:
     from ringfence.series.tabular import TableView
-
-log = logging.getLogger(__name__)
 
 AGGREGATES: dict[str, Callable[[np.ndarray, float], Any]] = {
     "max": lambda scores, threshold: scores.max(),
@@ -36,13 +34,7 @@ AGGREGATES: dict[str, Callable[[np.ndarray, float], Any]] = {
     "median": lambda scores, threshold: np.median(scores),
     "share": lambda scores, threshold: (scores > threshold).mean(),
 }
-EXACT_SPANS = 3  # on a long series, how many spans are made exact when no number is asked for; each costs a search
 MOST_NEIGHBOURS = 1000  # the search holds k distances for every window
-
-
-class _Fitted(NamedTuple):
-    training: list[Series]
-    panel: Panel
 
 
 @dataclass(frozen=True)
@@ -64,7 +56,7 @@ class WindowDetector:
     A series is a 1-D array, a 2-D array of points by channels, a frame (with or without timestamps) or a string of
     symbols. A list is many series.
 
-    - `window`: a length, or "auto" for a ladder of lengths, each seen by shape, values, level, range and roughness.
+    - `window`: a length, or "auto" for forecasts, the calendar, and a ladder of lengths, each seen in several ways.
     - `hop`: the step between the windows scored. Training windows are cut at every point.
     - `distance`: "euclidean" (the default for one length), "znorm", "manhattan", "correlation" or "hamming".
     - `k`: which nearest neighbour counts. By default the first; within one series, one twin is passed over.
@@ -86,18 +78,20 @@ class WindowDetector:
     detector: Any = None
     verdict: bool = False
     false_alarm_rate: float = 0.01
-    _fitted = None  # type: _Fitted | None  # an annotation would make it one of the parameters
+    _fitted = None  # type: Judge | None  # an annotation would make it one of the parameters
 
     def fit(self, series: Any) -> Self:
-        """Learn from one normal series, or a list of them."""
+        """Learn from one series, or a list of them. By default, faults that they hold are found and set aside."""
         training = aligned(as_many(series))
-        panel = self._new_panel(training, clean=True)
-        panel.calibrate()
-        if not any(panel.calibrations):
-            if not panel.is_raw:
-                raise _too_short(panel, "training series")
-            log.warning("The training series is too short to set a threshold, so nothing will count as an anomaly.")
-        self._fitted = _Fitted(training, panel)
+        for each in training:
+            each.require_pace(training[0].step)
+        judge = self._new_judge(training, clean=True)
+        judge.panel.calibrate()
+        if not judge.is_calibrated:
+            if not judge.panel.is_raw:
+                raise _too_short(judge, "training series")
+            tell("The training series is too short to set a threshold, so nothing will count as an anomaly.")
+        self._fitted = judge
         return self
 
     @property
@@ -106,7 +100,7 @@ class WindowDetector:
         self._require_valid_params()
         if self._fitted is None:
             raise AttributeError("The detector is not fitted. For a series compared with itself, see scan().threshold.")
-        return self._fitted.panel.threshold(self.false_alarm_rate)
+        return self._fitted.threshold(self.false_alarm_rate)
 
     def anomaly_score(self, series: Any) -> Any:
         """One score a point, higher where more anomalous; for a list of series, a list of such arrays."""
@@ -136,8 +130,9 @@ class WindowDetector:
         """
         if self.window == "auto":
             raise InputError('window="auto" has windows of many lengths. Give one length, or use anomaly_score.')
-        (series,), panel = self._prepare([_only(series)])
-        by_view = [view.scores(self._query(series), EXACT_SPANS) for view in panel.views]
+        (series,), judge = self._prepare([_only(series)])
+        panel = judge.panel
+        by_view = [view.scores(series.values if judge.is_trained else None, EXACT_SPANS) for view in panel.views]
         scores = np.column_stack([each[:: panel.hop] for each in by_view])
         scores[np.isinf(scores)] = np.nan
         return scores[:, 0] if panel.is_raw else scores
@@ -150,20 +145,8 @@ class WindowDetector:
         """The point scores, the threshold and the spans, from one pass."""
         if top is not None:
             require_count("top", top)
-        (series,), panel = self._prepare([_only(series)])
-        by_point, candidates = panel.score(self._query(series), top or EXACT_SPANS)
-        scores = _by_row(series, by_point, panel)
-        threshold = panel.threshold(self.false_alarm_rate)
-        spans = distinct(candidates, len(series), threshold, least=top or 0)
-        sources = self._fitted.training if self._fitted else [series]
-        return Scan(
-            scores=scores,
-            threshold=threshold,
-            spans=explain(spans, top, threshold, series, sources, panel),
-            alarms=int((spans["score"] > threshold).sum()),
-            series=series,
-            sources=sources,
-        )
+        (series,), judge = self._prepare([_only(series)])
+        return scan_with(judge, series, self.false_alarm_rate, top)
 
     def save(self, path: FilePath) -> None:
         """Write the fitted detector, which holds its training series. `ringfence.load` reads it."""
@@ -172,67 +155,85 @@ class WindowDetector:
     def to_state(self) -> dict[str, Any]:
         if self._fitted is None:
             raise InputError("Only a fitted detector can be saved. Call fit first.")
-        training, panel = self._fitted
+        panel = self._fitted.panel
         parameters = {each.name: getattr(self, each.name) for each in fields(self)}
         if self.detector is not None:
             parameters["detector"] = _table_view_of(panel).fitted.to_state()
         return {
             "parameters": parameters,
-            "training": [series.to_state() for series in training],
+            "training": [series.to_state() for series in self._fitted.sources],
+            "habits": self._fitted.habits is not None,
             "views": _stored_views(panel),
             "calibrations": [each.to_state() if each else None for each in panel.calibrations],
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        """The views are chosen anew from the training series, and must be those that were calibrated."""
+        """The habits and the views come anew from the training series. The views must be those that were calibrated."""
         self = cls(**state["parameters"])
         if self.detector is not None:
             self.detector = detectors.from_state(self.detector)
         training = aligned([Series.from_state(series) for series in state["training"]])
-        panel = self._new_panel(training, clean=True)
+        # A model of format 1 has only windows, and keeps its verdicts.
+        judge = self._new_judge(training, clean=True, may_have_habits=state.get("habits", False))
+        panel = judge.panel
         if self.detector is not None:
             _table_view_of(panel).fitted = self.detector
         panel.calibrations = [Calibration.from_state(each) if each else None for each in state["calibrations"]]
         if state["views"] != _stored_views(panel) or len(panel.calibrations) != len(panel.views):
             raise InputError("The stored views are not those that this Ringfence uses. Fit the detector again.")
-        self._fitted = _Fitted(training, panel)
+        self._fitted = judge
         return self
+
+    @property
+    def judge(self) -> Judge | None:
+        """What `fit` learned."""
+        return self._fitted
 
     def _score_each(self, data: Any) -> tuple[list[np.ndarray], float]:
         """The scores of each series' rows, and the threshold."""
-        many, panel = self._prepare(as_many(data))
+        many, judge = self._prepare(as_many(data))
         if self._fitted:
-            by_point = [panel.score(series.values, EXACT_SPANS)[0] for series in many]
+            verdicts = [judge.verdict(series, self.false_alarm_rate) for series in many]
+            starts = np.zeros(len(many), int)
         else:  # the series are their own reference, and are scored as one
-            joined, _ = panel.score(None, EXACT_SPANS)
+            verdicts = [judge.verdict(None, self.false_alarm_rate)] * len(many)
             starts = joined_starts([len(series) for series in many])
-            by_point = np.split(joined, starts[1:])
-        by_row = [_by_row(series, scores, panel) for series, scores in zip(many, by_point, strict=True)]
-        return by_row, panel.threshold(self.false_alarm_rate)
+        by_row = [
+            _by_row(series, verdict, judge, start)
+            for series, verdict, start in zip(many, verdicts, starts, strict=True)
+        ]
+        return by_row, verdicts[0].threshold
 
-    def _prepare(self, many: list[Series]) -> tuple[list[Series], Panel]:
-        """The series with the reference's channels, and the panel that judges them."""
+    def _prepare(self, many: list[Series]) -> tuple[list[Series], Judge]:
+        """The series with the reference's channels, and what judges them."""
         if self._fitted is None:
             many = aligned(many)
-            return many, self._new_panel(many, clean=False)
+            return many, self._new_judge(many, clean=False)
         self._require_valid_params()
-        training, panel = self._fitted
-        many = [series.like(training[0].channels, training[0].symbols) for series in many]
-        _require_long_enough(many, panel, "series")
-        return many, panel
+        judge = self._fitted
+        first = judge.sources[0]
+        many = [series.like(first.channels, first.symbols) for series in many]
+        for series in many:
+            series.require_pace(first.step)
+        if judge.has_calendar and any(series.seconds is None for series in many):
+            tell("The training series has dates and this one has none, so the time of day is left out.")
+            judge = self._new_judge([replace(series, seconds=None, step=None) for series in judge.sources], clean=True)
+            judge.panel.calibrate()
+        if judge.habits is None:
+            _require_long_enough(many, judge.panel, "series")
+        return many, judge
 
-    def _query(self, series: Series) -> np.ndarray | None:
-        """What the views are given to score: None if the series is its own reference."""
-        return series.values if self._fitted else None
-
-    def _new_panel(self, sources: Sequence[Series], clean: bool) -> Panel:
+    def _new_judge(self, sources: Sequence[Series], clean: bool, may_have_habits: bool = True) -> Judge:
         self._require_valid_params()
-        values = join([series.values for series in sources])
-        reference = Reference(values, clean, sources[0].symbols)
-        panel = Panel(reference, self._views(reference), int(self.hop))
-        _require_long_enough(sources, panel, "training series" if clean else "series")
-        return panel
+        is_default = self.window == "auto" and self.distance is None and self.detector is None
+        if may_have_habits and is_default and sources[0].symbols is None:
+            judge = Judge.with_habits(sources, clean, int(self.hop), self.k)
+            if judge is not None:
+                return judge
+        judge = Judge.of_windows(sources, clean, int(self.hop), self._views)
+        _require_long_enough(sources, judge.panel, "training series" if clean else "series")
+        return judge
 
     def _views(self, reference: Reference) -> list[View]:
         window = None if self.window == "auto" else int(self.window)
@@ -276,17 +277,38 @@ def _only(data: Any) -> Series:
     return as_series(data[0])
 
 
-def _by_row(series: Series, by_point: np.ndarray, panel: Panel) -> np.ndarray:
-    """The score of each of the user's rows: 0 where no window holds it."""
+def scan_with(judge: Judge, series: Series, false_alarm_rate: float, top: int | None = None) -> Scan:
+    """The scan of a series that is ready for this `judge`."""
+    verdict = judge.verdict(series if judge.is_trained else None, false_alarm_rate, top)
+    return Scan(
+        scores=_by_row(series, verdict, judge),
+        threshold=verdict.threshold,
+        spans=explain(verdict, top, series, judge),
+        alarms=int((verdict.spans["score"] > verdict.threshold).sum()),
+        series=series,
+        sources=list(judge.sources),
+    )
+
+
+def _by_row(series: Series, verdict: Verdict, judge: Judge, start: int = 0) -> np.ndarray:
+    """The score of each of the user's rows: 0 where no view has one. The series begins at the verdict's `start`."""
+    by_point = verdict.scores[start : start + len(series)].copy()
+    # A silence may have no row of its own, so the row after it, or else the last, takes its score.
+    for peak, score in verdict.alarms[["peak", "score"]].tolist():
+        if start <= peak < start + len(series):
+            point = series.sorted_points[min(int(series.positions(peak - start)), len(series.points) - 1)]
+            by_point[point] = np.fmax(by_point[point], score)
     scores = by_point[series.points]
     is_unscored = np.isnan(scores)
     if is_unscored.all():
-        raise _too_short(panel, "series")
-    is_blank = np.isnan(series.values[series.points]).all(axis=1)
+        raise _too_short(judge, "series")
+    is_blank = np.isnan(verdict.values[start + series.points]).all(axis=1)
     lost = np.flatnonzero(is_unscored & ~is_blank)
-    if len(lost):
-        cause = f"With hop={panel.hop}" if panel.hop > 1 else "Beside gaps or for lack of others to compare with"
-        log.warning(f"{cause}, {len(lost):,} points are in no window and score 0. The first is {lost[0]:,}.")
+    # The very first point has none before it, which is all that some channels are judged by.
+    if (series.points[lost] > 0).any():
+        hop = judge.panel.hop
+        cause = f"With hop={hop}" if hop > 1 else "Beside gaps or for lack of others to compare with"
+        tell(f"{cause}, {len(lost):,} points are in no window and score 0. The first is {lost[0]:,}.")
     return np.where(is_unscored, 0, scores)
 
 
@@ -299,7 +321,8 @@ def _require_long_enough(many: Sequence[Series], panel: Panel, what: str) -> Non
         )
 
 
-def _too_short(panel: Panel, what: str) -> InputError:
+def _too_short(judge: Judge, what: str) -> InputError:
+    panel = judge.panel
     known = np.isfinite(panel.reference.values).any(axis=1).sum()
     return InputError(
         f"The {what} has no whole window of {panel.shortest_window:,} points that can be compared with others, among "

@@ -1,18 +1,15 @@
 """The table of spans: when each is, in which channel, the nearest normal stretch, and what differs from normal."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from ringfence.series.accounts import Witness
 from ringfence.series.gaps import BREAK
 from ringfence.series.grid import Series
-from ringfence.series.reasons import FeatureRules, rules_reason, shape_reason, symbols_reason
-from ringfence.series.reference import Reference
-from ringfence.series.scoring import Panel
+from ringfence.series.judge import Judge, Verdict
 from ringfence.series.stretches import Matcher
-from ringfence.series.views import View
 
 COLUMNS: dict[str, Any] = {
     "start": pl.Int64,
@@ -32,23 +29,18 @@ COLUMNS: dict[str, Any] = {
 }
 
 
-def explain(
-    spans: np.ndarray, top: int | None, threshold: float, series: Series, sources: Sequence[Series], panel: Panel
-) -> pl.DataFrame:
-    """A row for each of the `top` spans of `series`. `sources` are the series that the panel's reference joins."""
-    normal = _normal_values(panel.reference, spans)
-    shown = spans[:top]
-    matcher = Matcher(series, sources, normal, len(shown))
-    feature_rules = FeatureRules(normal)
-
+def explain(verdict: Verdict, top: int | None, series: Series, judge: Judge) -> pl.DataFrame:
+    """A row for each of the `top` spans of `series`."""
     rows = []
-    for span in shown:
-        verdict = {"score": span["score"], "anomaly": span["score"] > threshold}
-        account = _account(span, panel.views[span["view"]], matcher, feature_rules)
-        rows.append(_positions(span, series) | verdict | account)
+    if len(verdict.spans):
+        matcher = Matcher(series, verdict.values, judge.sources, _normal_values(verdict, judge))
+        witness = Witness(verdict, judge, matcher)
+        for span in verdict.spans[:top]:
+            outcome = {"score": span["score"], "anomaly": span["score"] > verdict.threshold}
+            rows.append(_positions(span, series) | outcome | witness.account(span))
     table = pl.DataFrame(rows, schema=COLUMNS)
 
-    if not panel.reference.clean:  # there are no training series to number
+    if not judge.is_trained:  # there are no training series to number
         table = table.with_columns(nearest_series=pl.lit(None, pl.Int64))
     if series.times is None:
         return table
@@ -59,11 +51,13 @@ def explain(
     )
 
 
-def _normal_values(reference: Reference, spans: np.ndarray) -> np.ndarray:
-    """The reference's values. If it is the series itself, its spans are cut out, with half a window on either side."""
-    normal = reference.values.copy()
-    if not reference.clean:
-        for span in spans:
+def _normal_values(verdict: Verdict, judge: Judge) -> np.ndarray:
+    """The history less its faults. If it is the series itself, every alarm is cut out, with half a window around it."""
+    normal = judge.panel.reference.values.copy()
+    if judge.is_fault is not None:
+        normal[judge.is_fault] = BREAK
+    if not judge.is_trained:
+        for span in verdict.spans[verdict.spans["score"] > verdict.threshold]:
             margin = span["window"] // 2
             normal[max(span["start"] - margin, 0) : span["end"] + margin] = BREAK
     return normal
@@ -76,33 +70,3 @@ def _positions(span: np.void, series: Series) -> dict[str, Any]:
     end = max(end, start + 1)
     peak = min(max(peak, start), end - 1)
     return {"start": start, "end": end, "peak": peak}
-
-
-def _account(span: np.void, view: View, matcher: Matcher, feature_rules: FeatureRules) -> dict[str, Any]:
-    """The columns that say where and why a span stands out."""
-    series = matcher.series
-    points = matcher.matched_points(span)
-    # A view of all channels does not say which is at fault, so the one that is furthest from normal is taken.
-    channels = range(len(series.channels)) if view.channel is None else [view.channel]
-    matches = [matcher.match(points, channel) for channel in channels]
-    match = max(matches, key=lambda match: match.remoteness)
-
-    if series.symbols is not None:
-        rules = []
-        reason = symbols_reason(match, series.symbols)
-    else:
-        margin = view.length // 2  # the windows that made the span stand out stick out of it
-        first = max(min(span["start"] - margin, points.start), 0)
-        last = max(span["end"] + margin, points.stop)
-        values = series.values[first:last, match.channel]
-        rules = feature_rules.broken_by(values, match.channel, view.length, decisive=view.name)
-        reason = rules_reason(rules, view.length) if rules else shape_reason(match)
-
-    return {
-        "channel": series.channels[match.channel],
-        "view": view.name,
-        "window": view.length,
-        **matcher.place(match),
-        "reason": reason,
-        "rules": [rule._asdict() for rule in rules],
-    }

@@ -30,7 +30,7 @@ def measure(name: str, values: np.ndarray, window: int) -> np.ndarray:
 
 def extremes(name: str, values: np.ndarray, window: int) -> tuple[float, float] | None:
     """The lowest and the highest that a feature is in one channel, if any window has it."""
-    if name == "roughness" and window < SECOND_DIFFERENCE:
+    if window > len(values) or (name == "roughness" and window < SECOND_DIFFERENCE):
         return None
     feature = measure(name, values, window)
     feature = feature[np.isfinite(feature)]

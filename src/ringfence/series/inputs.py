@@ -1,6 +1,5 @@
 """From what users pass (arrays, frames, strings, lists of them) to evenly spaced channels."""
 
-import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,15 +8,14 @@ import numpy as np
 import polars as pl
 
 from ringfence._support.arguments import argument
-from ringfence.data.names import listing, role
+from ringfence.data.names import find_column, listing, role
 from ringfence.data.schema import as_frame
 from ringfence.data.times import holds_dates
 from ringfence.errors import InputError
-from ringfence.series.clock import Clock, find_clock, place_rows
+from ringfence.series.clock import Clock, find_clock, place_rows, read_clock
 from ringfence.series.grid import Series
+from ringfence.series.notes import tell
 from ringfence.series.sweep import LARGEST
-
-log = logging.getLogger(__name__)
 
 UNNAMED = "column_1"  # what an array's first column is called
 
@@ -44,49 +42,78 @@ def as_many(data: Any) -> list[Series]:
     return [as_series(item) for item in items]
 
 
-def as_series(data: Any, columns: Sequence[str] | None = None) -> Series:
+def as_series(data: Any, columns: Sequence[str] | None = None, time: str | None = None) -> Series:
     """One series. Of a frame, `columns` are the channels: by default, its numbers less times, ids and labels.
 
-    `columns` is None where the user has no such argument, so that no message advises it.
+    `columns` is None where the user has no such argument, so that no message advises it. `time` names the clock.
     """
     if isinstance(data, Series):
         return data
-    frame, clock = _frame_and_clock(data, columns or ())
+    frame, clock = _frame_and_clock(data, columns or (), time)
     if frame.is_empty():
         raise InputError("The series is empty.")
 
-    advice = "Pass only the channels." if columns is None else f"Choose channels with {argument('columns')}."
     untimed = frame if clock is None else frame.drop(clock.name)
-    chosen = frame.select(pl.selectors.by_name(columns or _channel_names(untimed, advice)))
-    channels = tuple(chosen.columns)
+    advice = "Pass only the channels." if columns is None else choosing_advice()
+    return from_rows(frame, clock, tuple(columns or channel_names(untimed, advice)), advice)
+
+
+def choosing_advice() -> str:
+    return f"Choose channels with {argument('columns')}."
+
+
+def from_rows(frame: pl.DataFrame, clock: Clock | None, channels: tuple[str, ...], advice: str = "") -> Series:
+    """The series in the `channels` of some rows, whose times are read already."""
+    chosen = frame.select(pl.selectors.by_name(channels))
     values, symbols = _encode(chosen, advice)
     if missing := int(np.isnan(values).sum()):
-        log.warning(f"{missing:,} values are missing or infinite. Short gaps are bridged, and long ones are skipped.")
+        tell(f"{missing:,} values are missing or infinite. Short gaps are bridged, and long ones are skipped.")
 
+    blanks = tuple(column.name for column in frame if _is_blank(column) and column.name not in channels)
     if clock is None:
-        return Series(values, channels, symbols, np.arange(len(values)))
-    placed = place_rows(clock, values, unused=untimed.drop(channels), are_symbols=symbols is not None)
-    return Series(placed.values, channels, symbols, placed.points, frame[clock.name].gather(placed.order))
+        return Series(values, channels, symbols, np.arange(len(values)), blanks=blanks)
+    # Hosts may be numbered, and then pass for a channel. That shows only if their rows share times.
+    others = frame.drop(pl.selectors.by_name(clock.name, *channels))
+    if len(channels) > 1 and len(np.unique(clock.ticks)) <= len(frame) / 2:
+        others = others.hstack([column for column in chosen if _tells_rows_apart(column, clock)])
+    placed = place_rows(clock, values, others, are_symbols=symbols is not None)
+    times = frame[clock.name].gather(placed.order)
+    return Series(placed.values, channels, symbols, placed.points, times, placed.seconds, placed.step, blanks)
 
 
-def _frame_and_clock(data: Any, channels: Sequence[str]) -> tuple[pl.DataFrame, Clock | None]:
+def _tells_rows_apart(column: pl.Series, clock: Clock) -> bool:
+    """Whether a column of whole numbers has a few values, each of which comes once at a time."""
+    pairs = pl.DataFrame({"value": column, "time": clock.ticks})
+    rows_at_once = pairs["time"].unique_counts().to_numpy().max()
+    return column.dtype.is_integer() and column.n_unique() <= rows_at_once and pairs.is_unique().all()
+
+
+def _frame_and_clock(data: Any, channels: Sequence[str], time: str | None) -> tuple[pl.DataFrame, Clock | None]:
     """Only a frame can have a clock, and not in a column that is named as one of the `channels`."""
-    if nw.dependencies.is_pandas_dataframe(data) or nw.dependencies.is_pandas_series(data):
-        data = _with_time_index_as_column(data)
+    data = with_time_index_as_column(data)
     if isinstance(data, pl.Series):
         data = data.to_frame(data.name or UNNAMED)
     if not nw.dependencies.is_into_dataframe(data):
         return _array_frame(data), None
     frame = as_frame(data)
     if frame.width > 1:
-        return frame, find_clock(frame.drop(channels))
+        return frame, clock_of(frame.drop(channels), time)
     if frame.width == 1 and holds_dates(frame.to_series()):
         raise InputError(f"The series has only times, in {frame.columns[0]!r}. Add a column of values.")
     return frame, None
 
 
-def _with_time_index_as_column(data: Any) -> Any:
-    """A pandas frame or series, as a pandas frame. An index that is not of times is dropped."""
+def clock_of(frame: pl.DataFrame, time: str | None) -> Clock | None:
+    """That in the column called `time`, or else the one that is found."""
+    if frame.is_empty():
+        return None
+    return find_clock(frame) if time is None else read_clock(frame[find_column(time, frame.columns)])
+
+
+def with_time_index_as_column(data: Any) -> Any:
+    """A pandas frame or series as a pandas frame, and anything else as it is. An index of no times is dropped."""
+    if not (nw.dependencies.is_pandas_dataframe(data) or nw.dependencies.is_pandas_series(data)):
+        return data
     if data.ndim == 1:
         data = data.to_frame(data.name or UNNAMED)
     if data.index.dtype.kind != "M":
@@ -121,13 +148,17 @@ def _as_array(data: Any) -> np.ndarray:
     return array.astype(str if has_text else float)
 
 
-def _channel_names(frame: pl.DataFrame, advice: str) -> list[str]:
+def channel_names(frame: pl.DataFrame, advice: str) -> list[str]:
     """The columns of numbers that measure something. A test that would leave no column is not applied."""
     measures = [name for name in frame.columns if role(name) not in ("label", "id", "time")] or frame.columns
     names = [name for name in measures if _is_number(frame[name])] or measures
-    if left_out := [name for name in frame.columns if name not in names]:
-        log.warning(f"Left out as labels, ids or text: {listing(left_out)}. {advice}")
+    if left_out := [name for name in frame.columns if name not in names and not _is_blank(frame[name])]:
+        tell(f"Left out as labels, ids or text: {listing(left_out)}. {advice}")
     return names
+
+
+def _is_blank(column: pl.Series) -> bool:
+    return column.null_count() == len(column)
 
 
 def _is_number(column: pl.Series) -> bool:
@@ -136,7 +167,7 @@ def _is_number(column: pl.Series) -> bool:
 
 def _encode(frame: pl.DataFrame, advice: str) -> tuple[np.ndarray, tuple[str, ...] | None]:
     """The `values` and `symbols` of a `Series`."""
-    if all(map(_is_number, frame)):
+    if all(_is_number(column) or _is_blank(column) for column in frame):
         values = frame.cast(pl.Float64).to_numpy()
         return np.where(np.isfinite(values), values.clip(-LARGEST, LARGEST), np.nan), None
     if frame.width > 1:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ringfence.series.gaps import BREAK
+from ringfence.series.quantiles import quantiles
 
 PARTS = 8  # a window must be like two of these to be normal, so an anomaly and its one twin do not excuse each other
 SPREAD_QUANTILES = (0.01, 0.99)  # they leave a channel's spikes out of its spread
@@ -49,5 +50,5 @@ def _spread(channel: np.ndarray) -> float:
     known = channel[np.isfinite(channel)]
     if not len(known):
         return 0.0
-    low, high = np.quantile(known, SPREAD_QUANTILES)
+    low, high = quantiles(known, SPREAD_QUANTILES)
     return float(high - low)

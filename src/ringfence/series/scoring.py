@@ -46,7 +46,7 @@ class Panel:
 
     @property
     def shortest_window(self) -> int:
-        return min(view.length for view in self.views)
+        return min((view.length for view in self.views), default=1)
 
     def threshold(self, false_alarm_rate: float) -> float:
         known = [calibration for calibration in self.calibrations if calibration]
@@ -65,14 +65,15 @@ class Panel:
 
         self.calibrations = self._each_view("Learning the series", calibrate_view, len(self.reference.values))
 
-    def score(self, values: np.ndarray | None, top: int) -> tuple[np.ndarray, np.ndarray]:
+    def score(self, values: np.ndarray | None, top: int, skip: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """Each point's score (NaN where no view has one) and every view's spans.
 
-        With None, the reference itself is scored, and calibrated in the same pass.
+        With None, the reference itself is scored, and calibrated in the same pass. The first `skip` points only lead
+        up to the others, and are left out.
         """
         size = len(self.reference.values if values is None else values)
         calibrations = list(self.calibrations) or [None] * len(self.views)
-        highest = np.full(size, np.nan)
+        highest = np.full(size - skip, np.nan)
         lock = threading.Lock()
         no_spans = np.zeros(0, SPAN)
 
@@ -80,7 +81,7 @@ class Panel:
             view = self.views[number]
             if view.length > size:
                 return no_spans
-            points = self._point_scores(view, values, top)
+            points = PointScores(*(part[skip:] for part in self._point_scores(view, values, top)))
             if values is None:
                 calibrations[number] = self._calibration(view, points)
             calibration = calibrations[number]
@@ -98,7 +99,7 @@ class Panel:
 
         spans = self._each_view("Scanning the series", score_view, size)
         self.calibrations = calibrations
-        return highest, np.concatenate(spans)
+        return highest, np.concatenate([no_spans, *spans])
 
     def _each_view[Result](self, description: str, work: Callable[[int], Result], size: int) -> list[Result]:
         """`work` on the number of each view, for a series of `size` points."""

@@ -12,11 +12,16 @@ import numpy as np
 
 from ringfence._support.parallel import parallel_map
 from ringfence.series.profile import Metric
+from ringfence.series.quantiles import quantiles
 from ringfence.series.spans import peaks, to_points
 from ringfence.series.sweep import Windows
 
 ALL_PAIRS = 2_500_000_000  # up to so many pairs of windows, all are compared: 50,000 points against themselves
 LEAST_SAMPLE = 2048  # windows of the reference that every window meets, however long the series
+
+HASTE = 40  # a hasty search compares so many times fewer: all pairs up to 8,000 points
+FEW_PARTS = 3  # and samples every third part
+STANDING_OUT = 4.0  # a suspect is so many times as far above the median block as the upper quartile is
 LEAST_BLOCK = 128  # windows that are searched together; fewer would not repay the cost of a tile's first row
 ROUND_COST = 200  # what a round of ranking costs for each window, in pairs
 SUSPECTS = 32  # blocks that are compared with each other, so that a rare but recurring pattern is cleared at once
@@ -39,6 +44,9 @@ class Search:
     k: int | None
     zone: int | None
     stride: int  # points from one window of the query to the next
+    is_hasty: bool = (
+        False  # as one of the default's many views: it takes a smaller sample, and stops if nothing stands out
+    )
 
     @property
     def parts(self) -> list[range]:
@@ -50,11 +58,16 @@ class Search:
 
     def run(self, top: int, budget: float) -> tuple[np.ndarray, bool]:
         """The distances or their upper bounds, and whether `budget` further pairs made the `top` spans exact."""
-        affordable = ALL_PAIRS // (self.query.size * self.stride)
-        sample = max(affordable, LEAST_SAMPLE) // len(self.references)
+        pairs, least_sample = (ALL_PAIRS // HASTE, LEAST_SAMPLE // 2) if self.is_hasty else (ALL_PAIRS, LEAST_SAMPLE)
+        sample = max(pairs // (self.query.size * self.stride), least_sample) // len(self.references)
         if sample >= self.edges[-1]:
             return self.distances(range(self.query.size), self.heads(self.longest_part)), True
-        bounds = _Bounds(self, first_reach=sample // len(self.parts))
+        # A small sample is taken from fewer parts, as a short stretch is slow to search and may hold no whole period.
+        every = FEW_PARTS if self.is_hasty and len(self.parts) > 2 * FEW_PARTS else 1
+        first_reach = min(sample // len(self.parts[::every]), self.longest_part - 1)
+        bounds = _Bounds(self, first_reach, every)
+        if self.is_hasty and not len(bounds.suspects()):
+            return bounds.distances, False
         if self.zone is not None:
             bounds.compare_suspects()
         is_exact = bounds.settle(top, budget)
@@ -93,21 +106,26 @@ class _Bounds:
     A block's *reach* is how many windows of each part of the reference it has met. At full reach it is exact.
     """
 
-    def __init__(self, search: Search, first_reach: int) -> None:
+    def __init__(self, search: Search, first_reach: int, every: int) -> None:
         self.search = search
         self.window = search.metric.window
         everything = range(search.query.size)
-        self.distances = search.distances(everything, search.heads(first_reach))
+        self.distances = search.distances(everything, search.heads(first_reach)[::every])
         self.block_size = max(LEAST_BLOCK, 2 * self.window)
         self.blocks = [everything[start : start + self.block_size] for start in everything[:: self.block_size]]
         self.reach = np.full(len(self.blocks), first_reach)
 
+    def suspects(self) -> np.ndarray:
+        """The highest blocks, as far as they stand out."""
+        heights = self._block_heights(self._point_scores())
+        median, quartile = quantiles(heights, [0.5, 0.75])
+        highest = np.argsort(-heights)[:SUSPECTS]
+        return highest[heights[highest] > median + STANDING_OUT * (quartile - median)]
+
     def compare_suspects(self) -> None:
         """Let the highest blocks meet each other. The query must be the reference itself."""
-        heights = self._block_heights(self._point_scores())
-        suspects = np.argsort(-heights)[:SUSPECTS]
-        stretches = [self.blocks[block] for block in suspects]
-        parallel_map(lambda block: self._tighten(block, stretches), suspects)
+        runs = self._runs(self.suspects())
+        parallel_map(lambda rows: self._tighten(rows, runs), runs)
 
     def settle(self, top: int, budget: float) -> bool:
         """Tighten the bounds until the `top` spans are exact, and say whether `budget` pairs were enough."""
@@ -146,10 +164,15 @@ class _Bounds:
 
     def _extend(self, blocks: np.ndarray, reach: np.ndarray) -> None:
         self.reach[blocks] = reach
-        parallel_map(lambda block: self._tighten(block, self.search.heads(self.reach[block])), blocks)
+        parallel_map(lambda block: self._tighten(self.blocks[block], self.search.heads(self.reach[block])), blocks)
 
-    def _tighten(self, block: int, stretches: Sequence[range]) -> None:
-        rows = self.blocks[block]
+    def _runs(self, blocks: np.ndarray) -> list[range]:
+        """The windows of some blocks, with neighbouring blocks joined."""
+        blocks = np.sort(blocks)
+        runs = np.split(blocks, np.flatnonzero(np.diff(blocks) > 1) + 1)
+        return [range(self.blocks[run[0]].start, self.blocks[run[-1]].stop) for run in runs if len(run)]
+
+    def _tighten(self, rows: range, stretches: Sequence[range]) -> None:
         held = self.distances[rows.start : rows.stop]
         np.minimum(held, self.search.distances(rows, stretches), out=held)
 

@@ -6,25 +6,58 @@ window, so that each window is the end of one block and the start of the next, a
 
 import numpy as np
 
+from ringfence._support.parallel import kernel
 
-def sliding(operation: np.ufunc, values: np.ndarray, window: int) -> np.ndarray:
-    """`np.add`, `np.maximum` or `np.minimum` over each window."""
-    count = len(values) - window + 1
-    blocks = _blocks(values, window)
-    return _join(operation, blocks[:-1], blocks[1:])[:count]
+SUM, HIGHEST, LOWEST = range(3)
+
+
+def sliding(operation: int, values: np.ndarray, window: int) -> np.ndarray:
+    """The `SUM`, the `HIGHEST` or the `LOWEST` of each window; NaN for one that holds NaN."""
+    results = np.empty(max(len(values) - window + 1, 0))
+    _slide(operation, np.require(values, float, ["C", "W"]), window, results)
+    return results
+
+
+@kernel
+def _combine(operation: int, first: float, second: float) -> float:
+    if operation == SUM:
+        return first + second
+    if operation == HIGHEST:
+        return first if first > second or np.isnan(first) else second
+    return first if first < second or np.isnan(first) else second
+
+
+@kernel
+def _slide(operation: int, values: np.ndarray, window: int, results: np.ndarray) -> None:
+    count = len(results)
+    nothing = 0.0 if operation == SUM else -np.inf if operation == HIGHEST else np.inf
+    for block in range(0, count, window):
+        running = nothing
+        for point in range(block + window - 1, block - 1, -1):
+            running = _combine(operation, running, values[point])
+            if point < count:
+                results[point] = running
+        running = nothing
+        for start in range(block + 1, min(block + window, count)):
+            running = _combine(operation, running, values[start + window - 1])
+            results[start] = _combine(operation, results[start], running)
+
+
+def sliding_sum(values: np.ndarray, window: int) -> np.ndarray:
+    return sliding(SUM, values, window)
 
 
 def sliding_mean(values: np.ndarray, window: int) -> np.ndarray:
-    return sliding(np.add, values, window) / window
+    return sliding_sum(values, window) / window
 
 
 def sliding_range(values: np.ndarray, window: int) -> np.ndarray:
-    return sliding(np.maximum, values, window) - sliding(np.minimum, values, window)
+    return sliding(HIGHEST, values, window) - sliding(LOWEST, values, window)
 
 
 def sliding_all(holds: np.ndarray, window: int) -> np.ndarray:
     """Whether something holds for every point of each window."""
-    return sliding(np.minimum, holds, window) > 0
+    return sliding(LOWEST, holds, window) > 0
 
 
 def moments(values: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:

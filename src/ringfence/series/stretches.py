@@ -5,17 +5,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from ringfence.series.gaps import bridge, joined_starts
-from ringfence.series.grid import Series
+from ringfence.series.calendar import DAY
+from ringfence.series.gaps import BREAK, bridge, joined_starts
+from ringfence.series.grid import Series, joined_seconds
 from ringfence.series.profile import Metric
 
 MISSING_SYMBOL = -1
 LONGEST_STRETCH = 4096  # points of a span that are matched, as many as the longest window has
 LEAST_STRETCHES = 4  # that a source must have room for, or there would be no choice among them
-EFFORT = 4e9  # products spent on the search for the nearest stretches of all spans
+EFFORT = 2e7  # products spent on the search for one span's nearest stretch
 PREPARING_COST = 400  # what it costs to prepare a window for that search, in products
-LEAST_REACH = 8  # a search covers so many times the stretch's length, however many spans share the effort
+LEAST_REACH = 8  # a search covers at least so many times the stretch's length
 
 
 @dataclass(frozen=True)
@@ -37,30 +39,58 @@ def matched_start(start: int, end: int, peak: int, width: int, size: int) -> int
 
 @dataclass(frozen=True)
 class Matcher:
-    """Finds the nearest stretches for `span_count` spans of `series`. `normal` is the `sources`, joined."""
+    """Finds normal stretches for the spans of `series`, whose `values` are as they were judged.
+
+    `normal` is the `sources` joined, with a `BREAK` at every anomalous point.
+    """
 
     series: Series
+    values: np.ndarray
     sources: Sequence[Series]
     normal: np.ndarray
-    span_count: int
 
     def matched_points(self, span: np.void) -> slice:
         """The points that stand for a span: at least a window of them."""
         longest_source = max(map(len, self.sources))
         longest = min(LONGEST_STRETCH, longest_source // LEAST_STRETCHES)
         width = int(max(min(span["end"] - span["start"], longest), span["window"]))
+        width = min(width, len(self.series))  # a window may reach back into the history
         start = matched_start(span["start"], span["end"], span["peak"], width, len(self.series))
         return slice(start, start + width)
 
-    def match(self, points: slice, channel: int) -> Match:
-        """In a long series, only the part around `points` is searched."""
-        stretch = self._filled(self.series.values[points, channel])
-        width = len(stretch)
-        effort = EFFORT / self.span_count
-        reach = max(int(effort / (width + PREPARING_COST)), LEAST_REACH * width)
+    def around(self, points: slice, channel: int) -> tuple[int, np.ndarray]:
+        """Where the part of `normal` begins that `points` are compared with, and that part, without those points."""
+        width = points.stop - points.start
+        reach = max(int(EFFORT / (width + PREPARING_COST)), LEAST_REACH * width)
         first = int(np.clip(points.start - reach // 2, 0, max(len(self.normal) - reach, 0)))
-        searched = self.normal[first : first + reach, channel]
+        part = self.normal[first : first + reach, channel].copy()
+        if self.sources[0] is self.series:
+            part[max(points.start - first, 0) : points.stop - first] = BREAK
+        return first, part
 
+    def match_by_calendar(self, points: slice, channel: int, expected: np.ndarray) -> Match:
+        """Of the stretches at the same time on other days, the one nearest to what was `expected`."""
+        first, searched = self.around(points, channel)
+        width = points.stop - points.start
+        seconds, step = joined_seconds(self.sources), self.sources[0].step
+        if seconds is None or step is None or self.series.seconds is None or len(searched) < width:
+            return self.match(points, channel)
+        apart = (seconds[first:][: len(searched) - width + 1] - self.series.seconds[points.start] + DAY / 2) % DAY
+        starts = np.flatnonzero(abs(apart - DAY / 2) <= step / 2)
+        stretches = sliding_window_view(bridge(searched, width), width)[starts]
+        distances = ((stretches - expected[points]) ** 2).sum(axis=1)
+        if not np.isfinite(distances).any():
+            return self.match(points, channel)
+        best = int(np.nanargmin(distances))
+        return Match(channel, self._filled(self.values[points, channel]), stretches[best], first + int(starts[best]))
+
+    def match(self, points: slice, channel: int) -> Match:
+        """The stretch that is nearest to the `points` themselves."""
+        stretch = self._filled(self.values[points, channel])
+        width = len(stretch)
+        first, searched = self.around(points, channel)
+        if len(searched) < width:
+            return Match(channel, stretch)
         if self.series.symbols is None:
             distances = Metric("euclidean", width).profile(stretch, bridge(searched, width))
         else:
@@ -81,7 +111,7 @@ class Matcher:
         source = self.sources[number]
         point = match.found_at - source_starts[number]
         start, end = source.positions([point, point + len(match.stretch)]).tolist()
-        time = None if source.times is None else str(source.times[min(start, len(source.times) - 1)])
+        time = source.time_text(slice(start, start + 1)).first()
         return {"nearest_series": number, "nearest_start": start, "nearest_end": end, "nearest_time": time}
 
     def _filled(self, values: np.ndarray) -> np.ndarray:

@@ -9,7 +9,9 @@ import numpy as np
 from ringfence.errors import InputError
 from ringfence.series.features import FEATURES, SECOND_DIFFERENCE, measure
 from ringfence.series.gaps import bridge
+from ringfence.series.habit import Habit
 from ringfence.series.profile import Metric
+from ringfence.series.quantiles import quantile
 from ringfence.series.reference import Reference
 from ringfence.series.search import Search
 from ringfence.series.sliding import sliding_mean
@@ -30,6 +32,8 @@ PHASES = 4  # and meet the reference at so many offsets within each average, so 
 CHOSEN_BUDGET = 5e10  # for a view that the user chose, whose spans should be exact
 AUTOMATIC_BUDGET = 1e9  # for each of the dozens of automatic ones
 
+HASTY_BUDGET = 1e8  # for each of the default's, which must be quick
+
 # A view's *resolution* keeps a perfectly regular reference from making an alarm of every tiny difference.
 LEVEL_RESOLUTION = 0.01  # of the channel's spread
 FEATURE_RESOLUTION = 0.05  # of the usual range or roughness
@@ -42,6 +46,7 @@ USUAL_QUANTILE = 0.75  # a feature's usual size; the median would be 0 for a cha
 FLAT_SHARE = 0.03  # of that size, below which all windows are about equally flat
 TINY = 1e-300  # keeps the logarithm finite for a channel that never moves
 
+NEED_A_LEVEL = ("level", "euclidean")  # these views would take every new level of a wandering channel for a fault
 HIGH, LOW = 1, -1
 
 
@@ -99,7 +104,7 @@ class FeatureView(View):
         feature = feature[np.isfinite(feature)]
         if not len(feature):
             return 0.0
-        return float(np.quantile(feature, USUAL_QUANTILE) or feature.mean())
+        return float(quantile(feature, USUAL_QUANTILE) or feature.mean())
 
 
 @dataclass
@@ -112,6 +117,7 @@ class NeighbourView(View):
     channel: int
     k: int | None
     chosen: bool = False
+    is_hasty: bool = False
 
     @property
     def stride(self) -> int:
@@ -123,7 +129,8 @@ class NeighbourView(View):
         return Metric(self.name, self.length // self.stride)
 
     def scores(self, values: np.ndarray | None, top: int) -> np.ndarray:
-        budget = CHOSEN_BUDGET if self.chosen else AUTOMATIC_BUDGET / self.stride
+        automatic = HASTY_BUDGET if self.is_hasty else AUTOMATIC_BUDGET
+        budget = CHOSEN_BUDGET if self.chosen else automatic / self.stride
         distances, is_exact = self._search(values).run(top, budget)
         if self.chosen and not is_exact:
             log.warning("The search ended at its limit, as little stands out. The scores are upper bounds.")
@@ -165,7 +172,7 @@ class NeighbourView(View):
         if k is None and self.reference.clean:  # training holds no anomaly that could excuse its twin
             k = 1
         edges = np.unique(np.minimum(self.reference.edges // stride, phases[0].size))
-        return Search(metric, query, phases, edges, k, zone, stride)
+        return Search(metric, query, phases, edges, k, zone, stride, self.is_hasty)
 
     def _averaged(self, values: np.ndarray) -> np.ndarray:
         channel = values[:, self.channel]
@@ -195,6 +202,19 @@ def choose_views(reference: Reference, window: int | None, distance: str | None,
     return views
 
 
+def views_beside_habits(reference: Reference, habits: dict[int, Habit], k: int | None) -> list[View]:
+    """The default's windows, for the channels that have a shape which no calendar accounts for."""
+    views: list[View] = []
+    for channel, habit in habits.items():
+        if not habit.has_shape:
+            continue
+        for length in _lengths(reference, LENGTHS):
+            for view in _every_kind(reference, length, channel, k, is_hasty=True):
+                if not (habit.wanders and view.name in NEED_A_LEVEL):
+                    views.append(view)
+    return views
+
+
 def _lengths(reference: Reference, ladder: tuple[int, ...]) -> list[int]:
     """The lengths of the ladder that the reference has room for, or else one shorter length."""
     longest = min(len(reference.values) / LEAST_WINDOWS, reference.longest_series)
@@ -205,11 +225,11 @@ def _lengths(reference: Reference, ladder: tuple[int, ...]) -> list[int]:
     return [min(ladder[0], fitting)]
 
 
-def _every_kind(reference: Reference, length: int, channel: int, k: int | None) -> list[View]:
-    views: list[View] = [NeighbourView(reference, "znorm", length, channel, k)]
+def _every_kind(reference: Reference, length: int, channel: int, k: int | None, is_hasty: bool = False) -> list[View]:
+    views: list[View] = [NeighbourView(reference, "znorm", length, channel, k, is_hasty=is_hasty)]
     # Over a few points, the Euclidean distance only repeats the level, and with more false alarms.
     if length >= DETAIL:
-        views.append(NeighbourView(reference, "euclidean", length, channel, k))
+        views.append(NeighbourView(reference, "euclidean", length, channel, k, is_hasty=is_hasty))
     for name in FEATURES:
         views += [FeatureView(reference, name, length, channel, side) for side in (HIGH, LOW)]
     return views
