@@ -22,6 +22,7 @@ from .report.plots import plot_tree as plot_tree
 from .rules import RuleSet as RuleSet
 from .series.detector import WindowDetector as WindowDetector
 from .series.files import scan_files as scan_files
+from .series.fleet import Fleet as Fleet
 from .series.profile import matrix_profile as matrix_profile
 from .trees.cart import DecisionTreeClassifier as DecisionTreeClassifier
 from .trees.cart import DecisionTreeRegressor as DecisionTreeRegressor

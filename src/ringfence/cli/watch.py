@@ -17,6 +17,7 @@ from ringfence.cli.options import ModelPath
 from ringfence.cli.terminal import inline, note
 from ringfence.cli.triage import MutePath
 from ringfence.cli.wording import count
+from ringfence.errors import InputError
 
 if TYPE_CHECKING:
     from ringfence.checking.mute import Mutes
@@ -54,13 +55,20 @@ def watch(
     with _stop_requests() as stopped:
         from ringfence.checking.mute import Mutes
         from ringfence.checking.watching import Watch
-        from ringfence.model import load_model
+        from ringfence.model import Model, load
 
-        loaded, mutes = load_model(model), Mutes.load(mute)
+        loaded, mutes = load(model), Mutes.load(mute)
         position = _position_file(model, source, incidents)
         if from_start:
             position.unlink(missing_ok=True)
-        watching = Watch(loaded, source, stopped, mutes, position)
+        if isinstance(loaded, Model):
+            watching = Watch(loaded, source, stopped, mutes, position)
+        elif incidents or mute:
+            raise InputError("--incidents and --mute are for a model of a table. Leave them out for a time series.")
+        else:
+            from ringfence.checking.series_watch import SeriesWatch
+
+            watching = SeriesWatch(loaded, source, stopped, position)
         note(f"Watching {inline(watching.name)}.", "dim")
         outcome = _print_incidents(watching, mutes) if incidents else _print_alerts(watching)
     bad = f", {count(watching.bad_lines, 'bad line')}" if watching.bad_lines else ""

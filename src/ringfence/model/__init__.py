@@ -254,7 +254,7 @@ class Model:
 
 
 def load(path: FilePath) -> Any:
-    """The `Model` or `WindowDetector` in a model file, or a rules-only `Model` from rules in a .json file."""
+    """The `Model`, `WindowDetector` or `Fleet` in a model file, or a rules-only `Model` from rules in a .json file."""
     if Path(path).suffix.lower() == ".json" and not zipfile.is_zipfile(path):
         with storage.opened(path) as file:
             text = file.read(storage.MAX_DOCUMENT_BYTES)
@@ -269,6 +269,10 @@ def load(path: FilePath) -> Any:
             from ringfence.series.detector import WindowDetector
 
             return WindowDetector.from_state(state["detector"])
+        if state["kind"] == "fleet":
+            from ringfence.series.fleet import Fleet
+
+            return Fleet.from_state(state)
         if state["kind"] == "baseline":
             raise InputError("This is a model's baseline. Name the model, whose file lies beside it.")
         model = Model(
