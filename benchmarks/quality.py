@@ -5,6 +5,7 @@ import logging
 import sys
 
 import numpy as np
+import polars as pl
 from harness import DATA
 from sklearn.metrics import roc_auc_score
 
@@ -160,6 +161,24 @@ def ucr():
     print(f"first guess right on {sum(hits)} of {len(hits)}")
 
 
+def metrics(slack=10):
+    """Service metrics, fitted on their first half. A span finds each incident within `slack` points of its peak."""
+    found = false = incidents = 0
+    for path in sorted((DATA / "field" / "metrics").glob("*.npz")):
+        data = np.load(path)
+        size = len(data["train"])
+        seconds = data["start"] + data["step"] * np.arange(-size, len(data["test"]))
+        values = np.append(data["train"], data["test"]).astype(float)
+        table = pl.DataFrame({"time": (seconds * 1000).astype("datetime64[ms]"), "value": values})
+        peaks = rf.WindowDetector().fit(table[:size]).find(table[size:])["peak"].to_numpy()[:, None]
+        starts, ends = np.flatnonzero(np.diff(np.r_[0, data["label"], 0])).reshape(-1, 2).T
+        is_near = (starts - slack <= peaks) & (peaks < ends + slack)
+        found += is_near.any(axis=0).sum()
+        false += (~is_near.any(axis=1)).sum()
+        incidents += len(starts)
+    print(f"{found} of {incidents} found, {false} other spans, F1 {2 * found / (found + false + incidents):.2f}")
+
+
 def nab():
     """Each series is compared with itself. A span counts by its peak, and each labelled window counts once."""
     folder = DATA / "series" / "nab"
@@ -192,6 +211,12 @@ def clean(count=20, size=2000):
         "counts": lambda rng: rng.poisson(3, size),
         "slow noise": lambda rng: np.convolve(rng.normal(size=size + 99), 0.95 ** np.arange(100), "valid"),
         "heavy-tailed noise": lambda rng: rng.standard_t(3, size),
+        "wave and heavy-tailed noise": lambda rng: np.sin(np.arange(size) / 8) + 0.1 * rng.standard_t(3, size),
+        "sparse counts": lambda rng: rng.poisson(0.02, size),
+        "lognormal": lambda rng: rng.lognormal(size=size),
+        "random walk": lambda rng: rng.normal(size=size).cumsum(),
+        "filling disk": lambda rng: 40 + np.arange(size) / 600 + rng.normal(0, 0.02, size),
+        "counter": lambda rng: rng.poisson(50, size).cumsum(),
     }
     for name, draw in kinds.items():
         pairs = [(draw(rng), draw(rng)) for rng in map(np.random.default_rng, range(100, 100 + count))]
@@ -215,6 +240,7 @@ if __name__ == "__main__":
             floods,
             filters,
             ucr,
+            metrics,
             nab,
             skab,
             clean,
