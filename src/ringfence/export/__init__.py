@@ -44,7 +44,7 @@ def export(rules: RuleSet, target: str, *, measured: dict[str, Figures] | None =
     >>> database = sqlite3.connect(":memory:")
     >>> _ = database.execute("CREATE TABLE packets AS SELECT 60 AS size UNION SELECT 9000")
     >>> database.execute(export(rules, "sql", dialect="sqlite", table="packets")).fetchall()
-    [(9000, 'size is 9000; the envelope allows at most 1500')]
+    [(9000, 4.556, 'size is 9000; the envelope allows at most 1500')]
     """
     if target not in _WRITERS:
         raise InputError(f"Cannot export to {target!r}. Choose one of: {', '.join(_WRITERS)}.")
