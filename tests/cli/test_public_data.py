@@ -9,7 +9,7 @@ import pytest
 
 import ringfence as rf
 
-REASON = r"^.+ is .+; (for .+, )?(rule \d+ \(.+\)|the envelope) allows .+$"
+REASON = r"^.+ is .+; ((for .+, )?(rule \d+ \(.+\)|the envelope) allows|it is usually at most .+, which is) .+$"
 CIC = "flows/cicids2017/all_days_stratified_12k.csv"
 
 

@@ -108,9 +108,13 @@ def test_after_any_fork_arrays_are_judged_and_check_does_not_hang(monkeypatch):
     assert in_a_fork(work) == 0
 
 
-def test_a_model_that_is_loaded_before_a_fork_checks_rows_after_it(model, tmp_path):
+@pytest.mark.parametrize("entity", [(), ("customer",)])
+def test_a_model_that_is_loaded_before_a_fork_checks_rows_after_it(entity, tmp_path):
+    rows = FLOWS.with_columns(customer=pl.format("c{}", pl.int_range(pl.len()) % 40))
+    model = rf.fit(rows, entity=entity)
+    assert bool(model.rules.lookups) == bool(entity)
     model.save(tmp_path / "a.fence")
-    FLOWS.write_csv(tmp_path / "flows.csv")
+    rows.write_csv(tmp_path / "flows.csv")
     script = """if True:
         import os, ringfence as rf
         model = rf.load("a.fence")
@@ -119,4 +123,4 @@ def test_a_model_that_is_loaded_before_a_fork_checks_rows_after_it(model, tmp_pa
         else:
             os.wait()"""
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, timeout=120, check=True)
-    assert int(done.stdout) == model.rules.is_anomaly(FLOWS).sum()
+    assert int(done.stdout) == model.rules.is_anomaly(rows).sum()

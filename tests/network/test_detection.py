@@ -54,7 +54,7 @@ def test_the_rules_and_the_detector_accept_the_table_they_were_fitted_on(zeek, z
 def test_watch_gives_the_alerts_that_check_gives(zeek, name, monkeypatch):
     model = rf.fit(rf.read_table(zeek / name)[:200], random_state=0)
     checked = pl.concat(check_batch(model, batch)[0] for batch in read_for(model, zeek / name))
-    monkeypatch.setattr("ringfence.io.live.streams._CHUNK", 9000)
+    monkeypatch.setattr("ringfence.io.live.streams.CHUNK", 9000)
     monkeypatch.setattr("ringfence.checking.watching._BACKLOG", 1)
     watch = Watch(model, str(zeek / name), lambda: watch.rows == len(checked))
     columns = "uid", "source_flows_60s", "source_hosts_60s", "severity", "reason"

@@ -3,7 +3,7 @@
 import logging
 import zipfile
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -308,12 +308,17 @@ def _with_baseline(model: Model, baseline: storage.State | Absent | None) -> Mod
     if summary and summary.set_aside:
         described = zip(summary.set_aside, baseline["set_aside"], strict=True)
         summary = replace(summary, set_aside=tuple(replace(group, what=what) for group, what in described))
-    if lookups := {key: Lookup(restored(table)) for key, table in baseline["lookups"].items()}:
+    if lookups := {key: Lookup(partial(_entities_past, table)) for key, table in baseline["lookups"].items()}:
         model = replace(model, rules=model.rules.changed(lookups=lookups))
     typical = np.asarray(baseline["typical"], float)
     return replace(
         model, summary=summary, _detector=dict(baseline["detector"]), _typical=typical, _past=baseline["past"]
     )
+
+
+def _entities_past(content: np.ndarray) -> pl.DataFrame:
+    with storage.refusing_damage("The model's baseline"):
+        return restored(content)
 
 
 def _kinds(rules: RuleSet) -> dict[str, str]:

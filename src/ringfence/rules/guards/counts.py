@@ -16,8 +16,6 @@ from ringfence.rules.guards.day_counts import FURTHEST_DAY, DayCounts
 from ringfence.rules.guards.entities import REPEAT_DAYS, REPEATS, OwnLimit, Repeats
 from ringfence.rules.guards.view import View
 
-_NO_ENTITY = pl.Series([None], dtype=pl.String).hash().item()
-
 
 def counted_by(guards: Sequence[Guard]) -> dict[str, tuple[Clock, tuple[str, ...]]]:
     """For each count that the guards read: its clock, and the columns in which counted rows are the same."""
@@ -56,7 +54,8 @@ class EntityCounts(SourceWindows):
 
     def _count_of(self, name: str, view: View, days: np.ndarray, same: tuple[str, ...]) -> pl.Series:
         parts = {each: self._comparable(view, each) for each in same}
-        is_known = (abs(days) <= FURTHEST_DAY) & (view.hashes(same[0]) != _NO_ENTITY)
+        no_entity = pl.Series([None], dtype=pl.String).hash().item()
+        is_known = (abs(days) <= FURTHEST_DAY) & (view.hashes(same[0]) != no_entity)
         keys = pl.DataFrame(parts).hash_rows().to_numpy()
         counts = np.full(len(days), np.nan)
         counts[is_known] = self._days[name].add(keys[is_known], days[is_known].astype(np.int64))

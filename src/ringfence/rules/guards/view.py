@@ -1,6 +1,6 @@
 """Rows as guards read them, and the form in which guards give their accounts."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -32,7 +32,12 @@ def entity_keys(column: pl.Series) -> pl.Series:
 class Lookup:
     """A `table` of what each entity has done, by its `key`. It is data, and is stored in the baseline file."""
 
-    table: pl.DataFrame
+    # A stored table is read on first use, as that starts Polars' threads, after which a process cannot fork.
+    _table: pl.DataFrame | Callable[[], pl.DataFrame]
+
+    @cached_property
+    def table(self) -> pl.DataFrame:
+        return self._table if isinstance(self._table, pl.DataFrame) else self._table()
 
     @cached_property
     def _index(self) -> tuple[np.ndarray, np.ndarray]:
