@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ringfence._support.parallel import kernel
 from ringfence.triage.bins import BINS, Column
 from ringfence.triage.options import Options, Test
 
@@ -37,11 +38,9 @@ class Search:
         self.is_nominal = np.array([column.feature.is_nominal for column in columns])
         self._most_values = np.array([column.most_values for column in columns])
         self._by_column = np.array([column.bins for column in columns])
-        # Each cell is numbered by its side, column and bin, so that one count gives all the histograms.
-        cells = self._by_column.T + BINS * np.arange(len(columns), dtype=np.int32)
-        cells[past_rows:] += BINS * len(columns)
-        self._cells = np.ascontiguousarray(cells)
-        self.remaining = np.ones(len(cells), bool)
+        self._by_row = np.ascontiguousarray(self._by_column.T)
+        self._past_rows = past_rows
+        self.remaining = np.ones(len(self._by_row), bool)
         self._totals = self._histograms(self.remaining)
 
     @property
@@ -157,9 +156,19 @@ class Search:
 
     def _histograms(self, inside: np.ndarray) -> np.ndarray:
         """Counts by side (past, new), column and bin."""
-        width = len(self.is_nominal)
-        cells = self._cells.compress(inside, axis=0).ravel()
-        return np.bincount(cells, minlength=2 * width * BINS).reshape(2, width, BINS)
+        return _counted(self._by_row, inside, self._past_rows)
+
+
+@kernel
+def _counted(bins: np.ndarray, inside: np.ndarray, past_rows: int) -> np.ndarray:
+    rows, width = bins.shape
+    counts = np.zeros((2, width, BINS), np.int64)
+    for row in range(rows):
+        if inside[row]:
+            side = int(row >= past_rows)
+            for column in range(width):
+                counts[side, column, bins[row, column]] += 1
+    return counts
 
 
 def _with(tests: tuple[Test, ...], options: Options, option: int, column: int) -> Box:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ringfence._support.parallel import kernel
 from ringfence.triage.bins import BINS, UNLISTED
 
 _LIST_LENGTHS = (1, 2, 4)
@@ -54,18 +55,33 @@ class Options:
         return Test(int(column), allowed, int(self.choices[option, column]))
 
 
+@kernel
 def best_runs(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first and the last bin of the runs that gain most, by option and column.
 
     For each price there is the best run from the first bin, then the best to the last bin, and then the best of all.
     """
-    through = gains.cumsum(axis=-1)
-    before = through - gains
-    lowest_before = np.minimum.accumulate(before, axis=-1)
-    end = (through - lowest_before).argmax(axis=-1)
-    start = (before == np.take_along_axis(lowest_before, end[..., None], axis=-1)).argmax(axis=-1)
-    starts = np.concatenate([np.zeros_like(end), before.argmin(axis=-1), start])
-    ends = np.concatenate([through.argmax(axis=-1), np.full_like(end, BINS - 1), end])
+    prices, columns, bins = gains.shape
+    starts = np.zeros((3 * prices, columns), np.int64)
+    ends = np.full((3 * prices, columns), bins - 1, np.int64)
+    for price in range(prices):
+        from_first, to_last, anywhere = price, prices + price, 2 * prices + price
+        for column in range(columns):
+            total = lowest = 0.0
+            highest = best = -np.inf
+            for at in range(bins):
+                # A run is best begun where the running total has been lowest.
+                if total < lowest:
+                    lowest = total
+                    starts[to_last, column] = at
+                total += gains[price, column, at]
+                if total > highest:
+                    highest = total
+                    ends[from_first, column] = at
+                if total - lowest > best:
+                    best = total - lowest
+                    starts[anywhere, column] = starts[to_last, column]
+                    ends[anywhere, column] = at
     return starts, ends
 
 
@@ -80,7 +96,9 @@ def best_lists(gains: np.ndarray, most_values: np.ndarray) -> np.ndarray:
     return np.concatenate([worthy & (gains > runner_up) for runner_up in runners_up])
 
 
+@kernel
 def _sums(counts: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    through = counts.cumsum(axis=-1)
-    columns = np.arange(len(counts))
-    return through[columns, ends] - through[columns, starts] + counts[columns, starts]
+    sums = np.empty_like(starts)
+    for option, column in np.ndindex(starts.shape):
+        sums[option, column] = counts[column, starts[option, column] : ends[option, column] + 1].sum()
+    return sums
