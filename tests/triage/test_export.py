@@ -15,7 +15,8 @@ from sigma.collection import SigmaCollection
 from ringfence.errors import InputError
 from ringfence.export import incident_block
 from ringfence.rules.incidents import Block, IncidentFile
-from tests.export import lab
+from tests.export import lab, suricata
+from tests.export.suricata import Flow
 from tests.fitting.days import DAY, day, scan
 from tests.triage.events import calls, with_planted
 
@@ -125,3 +126,19 @@ def test_a_block_rule_stops_that_traffic_and_no_other(triage, target, version, t
         assert not gets_through(attacker, server, 8080)
         assert not gets_through(attacker, other, 53, lab.udp)
         assert lab.tcp(other, attacker, 8080, version=version)
+
+
+@pytest.mark.parametrize(("hits", "verdict"), [(0, "dropped"), (5, "reported")])
+def test_suricata_stops_that_traffic_and_no_other(triage, hits, verdict):
+    attacker, server, other = "203.0.113.1", "192.0.2.7", "198.51.100.9"
+    incident = blocking(triage, (attacker,), (server,), (8443,), baseline_rows=hits)
+    flows = [
+        Flow("tcp", 8443, attacker, server),
+        Flow("tcp", 8080, attacker, server),
+        Flow("udp", 8443, attacker, server),
+        Flow("tcp", 8443, other, server),
+        Flow("tcp", 8443, attacker, other),
+        Flow("tcp", 22, server, attacker),
+    ]
+    outcome = suricata.run(incident_block.write(incident, "suricata"), [flow.open().send(100, -100) for flow in flows])
+    assert [outcome.verdict(flow) for flow in flows] == [verdict, *["passed"] * 5]
