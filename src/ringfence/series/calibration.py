@@ -20,6 +20,7 @@ ROUNDING = 1e-12  # scores that differ by less than this share differ only by ro
 # The Gumbel fit. Its quantiles stop short of the top, so that a few anomalous blocks do not move it.
 LOW_QUANTILE = 0.2
 HIGH_QUANTILE = 0.7
+FAULTY_BLOCK = 3.0  # times the median block. Without training data, a block this high holds a fault and is left out.
 # So few blocks can look tame by chance, so the fit has floors.
 LEAST_MEDIAN = 0.7  # of the block maxima, in calibrated units
 LEAST_TAIL = 0.12  # their Gumbel scale, as a share of that median
@@ -94,7 +95,7 @@ def excess(scores: np.ndarray, cover: np.ndarray, centre: float) -> np.ndarray:
     return np.maximum(scores - centre, 0) * np.sqrt(cover)
 
 
-def threshold(calibrations: Sequence[Calibration], false_alarm_rate: float) -> float:
+def threshold(calibrations: Sequence[Calibration], false_alarm_rate: float, clean: bool) -> float:
     """The calibrated score that a clean series as long as the reference passes with chance `false_alarm_rate`.
 
     The blocks' maxima over all views are taken as Gumbel distributed.
@@ -102,6 +103,8 @@ def threshold(calibrations: Sequence[Calibration], false_alarm_rate: float) -> f
     if not calibrations:
         return inf
     maxima = np.max([calibration.maxima for calibration in calibrations], axis=0)
+    if not clean:
+        maxima = maxima[maxima <= FAULTY_BLOCK * max(quantile(maxima, 0.5), LEAST_MEDIAN)]
     low, median, high = quantiles(maxima, [LOW_QUANTILE, 0.5, HIGH_QUANTILE])
     median = max(median, LEAST_MEDIAN)
     tail = (high - low) / (_gumbel(HIGH_QUANTILE) - _gumbel(LOW_QUANTILE))

@@ -50,7 +50,7 @@ class Panel:
 
     def threshold(self, false_alarm_rate: float) -> float:
         known = [calibration for calibration in self.calibrations if calibration]
-        calibrated = threshold(known, false_alarm_rate)
+        calibrated = threshold(known, false_alarm_rate, self.reference.clean)
         if not (self.is_raw and known):
             return calibrated
         in_own_unit = known[0].centre + calibrated * known[0].scale
