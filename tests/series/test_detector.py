@@ -227,3 +227,14 @@ def test_a_damaged_state_is_refused(damage):
 def test_bad_options(options, message):
     with pytest.raises(rf.InputError, match=message):
         rf.WindowDetector(**options).find(wave(300))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_faults_in_a_third_of_the_blocks_do_not_hide_each_other(seed):
+    values = wave(1600, seed)
+    starts = [275, 875, 1375]  # Each lies across two of the 16 blocks.
+    values[275:325] /= 3
+    values[875:925] += np.random.default_rng(seed + 9).normal(0, 0.25, PERIOD)
+    values[1375:1425] = values[1375:1425][::-1].copy()
+    peaks = rf.WindowDetector().find(values)["peak"]
+    assert [any(near(peak, start) for peak in peaks) for start in starts] == [True] * 3
