@@ -6,9 +6,10 @@ import pytest
 
 import ringfence as rf
 from ringfence.data.schema import Schema
+from ringfence.data.times import DAY
 from ringfence.fitting.calendar import find_calendar
 from ringfence.fitting.relations import find_relations
-from ringfence.rules.guards.calendar import DAY, Clock
+from ringfence.rules.guards.calendar import Clock
 from tests.fitting.days import MONDAY
 from tests.guards.ledgers import FAULTS, ledger
 

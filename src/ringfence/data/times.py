@@ -8,6 +8,8 @@ from ringfence.data.names import role
 from ringfence.data.numbers import MISSING
 from ringfence.errors import InputError
 
+HOUR, DAY = 3600, 86_400  # seconds
+
 DATE = (
     r"(?i)^\s*([a-z]{3,9},? )?"
     r"(\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.](\d{4}|\d{2})"
@@ -123,7 +125,7 @@ def _holds_day_numbers(column: pl.Series) -> bool:
 def _from_day_numbers(column: pl.Series) -> pl.Series:
     """The times that a spreadsheet's day numbers stand for. Other cells are missing."""
     days = pl.lit(column.cast(pl.Float64, strict=False))
-    milliseconds = ((days - _SPREADSHEET_1970) * 86_400_000).round().cast(pl.Int64, strict=False)
+    milliseconds = ((days - _SPREADSHEET_1970) * (1000 * DAY)).round().cast(pl.Int64, strict=False)
     times = pl.when(days.is_between(*_SPREADSHEET_DAYS)).then(milliseconds).cast(pl.Datetime("ms"))
     return pl.select(times.cast(pl.Datetime("us"))).to_series().alias(column.name)
 

@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 from ringfence._support.arguments import argument
+from ringfence._support.runs import runs
 from ringfence._support.wording import first_few
 from ringfence.data.schema import Feature
 from ringfence.errors import InputError
@@ -105,16 +106,6 @@ class Policy:
             rules.append(Rule(tuple(conditions)))
         nothing = Rule((Condition(self.rules.schema.names[0]),))
         return RuleSet(self.rules.schema, (), rules or [nothing])
-
-
-def runs(flags: np.ndarray) -> list[tuple[int, int]]:
-    """The first and last index of each run of true flags.
-
-    >>> runs(np.array([True, False, True, True]))
-    [(0, 0), (2, 3)]
-    """
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
-    return [(start, stop - 1) for start, stop in zip(edges[::2], edges[1::2], strict=True)]
 
 
 def ranges(flags: np.ndarray, separator: str) -> list[str]:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import polars as pl
 
+from ringfence.data.times import DAY, HOUR
 from ringfence.export import sql_cells
 from ringfence.export.dialects import Dialect
 from ringfence.rules import RuleSet
 from ringfence.rules.guards import Calendar, FirstUse, Guard, OwnLimit, Relation, precedence
-from ringfence.rules.guards.calendar import DAY, HOUR
 from ringfence.rules.guards.entities import REPEATS
 from ringfence.rules.guards.view import lookup_in
 from ringfence.rules.text import spell_name

@@ -5,8 +5,9 @@ import textwrap
 from collections.abc import Iterable
 
 from ringfence._support.arguments import argument
+from ringfence._support.runs import runs
 from ringfence.export.figures import Figures, describe_figures
-from ringfence.export.policy import Policy, runs
+from ringfence.export.policy import Policy
 from ringfence.export.scope import Scope, spell
 from ringfence.export.sight import COUNTERS, FILTERS
 

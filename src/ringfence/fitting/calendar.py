@@ -3,10 +3,11 @@
 import numpy as np
 import polars as pl
 
+from ringfence.data.times import DAY
 from ringfence.fitting.timeline import Timeline
 from ringfence.network.traffic import ticks_of
 from ringfence.rules.guards import Calendar
-from ringfence.rules.guards.calendar import DAY, Clock, weekdays_and_hours
+from ringfence.rules.guards.calendar import Clock, weekdays_and_hours
 
 _FEWEST_DAYS = 20  # so that each weekday has had about three chances
 _FEWEST_ROWS = 500

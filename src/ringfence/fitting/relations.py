@@ -10,6 +10,7 @@ from ringfence.data.schema import Schema
 from ringfence.network.windows import ADDED_COLUMNS
 from ringfence.rules.guards import Relation
 from ringfence.rules.guards.view import View
+from ringfence.rules.severity import two_digits
 from ringfence.rules.text import shortest_decimal
 
 MOST_RELATIONS = 6
@@ -44,7 +45,8 @@ def find_relations(schema: Schema, matrix: np.ndarray, share: float) -> list[Rel
             broken = relation.broken(view)
             if (flagged | broken).mean() <= share:
                 if _is_telling(relation, view):
-                    found.append(msgspec.structs.replace(relation, breached=_short((broken.sum() + 0.5) / len(matrix))))
+                    breached = two_digits((broken.sum() + 0.5) / len(matrix))
+                    found.append(msgspec.structs.replace(relation, breached=breached))
                     flagged |= broken
                 break
     return found
@@ -100,7 +102,7 @@ def _with_tolerances(relation: Relation, view: View) -> Iterator[Relation]:
         return
     unit = _last_decimal(view.number(relation.result))
     is_whole = all(_last_decimal(view.number(name)) == 1 for name in relation.numbers) and relation.factors == (1,)
-    slack = 0.0 if is_whole else _short(_UNITS_OF_SLACK * unit)
+    slack = 0.0 if is_whole else two_digits(_UNITS_OF_SLACK * unit)
     for relative in _RELATIVE:
         yield msgspec.structs.replace(relation, slack=slack, relative=relative)
 
@@ -129,7 +131,3 @@ def _last_decimal(values: np.ndarray) -> float:
         if np.isclose(values, values.round(digits), rtol=1e-12, atol=0).mean() > 0.98:
             return 10.0**-digits
     return 0.0
-
-
-def _short(number: float) -> float:
-    return float(f"{number:.2g}")

@@ -8,10 +8,9 @@ from functools import cached_property
 import polars as pl
 
 from ringfence.data.names import match_names
-from ringfence.data.times import are_plausible, to_seconds
+from ringfence.data.times import DAY, HOUR, are_plausible, to_seconds
 from ringfence.network.meters import Meter, Quantity
 
-HOUR, DAY = 3600, 86_400
 MOMENT = 5  # seconds. A page that loads makes many flows in few moments; a tunnel fills every one.
 PAIR = ("source", "destination", "port")
 MOST_ENTRIES = 500_000

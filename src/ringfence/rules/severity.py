@@ -49,7 +49,7 @@ def measure_rarities(
     shares = np.minimum((counts + seen_once + 0.5) / rows, 1)
     overshoots = (sums + _ROWS_OF_DOUBT * UNMEASURED.overshoot) / (counts + _ROWS_OF_DOUBT)
     return {
-        feature.name: Rarity(_short(share), UNMEASURED.overshoot if feature.is_nominal else _short(overshoot))
+        feature.name: Rarity(two_digits(share), UNMEASURED.overshoot if feature.is_nominal else two_digits(overshoot))
         for feature, share, overshoot in zip(schema.features, shares, overshoots, strict=True)
     }
 
@@ -87,5 +87,5 @@ class SeverityScale:
         return np.log10(1 + gaps / np.maximum(spread, 1 / LARGEST)).mean(axis=1)
 
 
-def _short(number: float) -> float:
+def two_digits(number: float) -> float:
     return float(f"{number:.2g}")

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ringfence.data.times import DAY
 from ringfence.series.quantiles import quantile, quantiles
 from ringfence.series.sliding import sliding_sum
 
-DAY = 86_400  # seconds
 WEEK = 7  # days
 THURSDAY = 3  # the weekday of 1 January 1970, counted from Monday
 LONGEST_STEP = 1.5 * DAY  # readings that are further apart have no weekday

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ringfence.series.calendar import DAY, LONGEST_STEP, WEEK, Slots, slots_per_day, weekday
+from ringfence.data.times import DAY
+from ringfence.series.calendar import LONGEST_STEP, WEEK, Slots, slots_per_day, weekday
 from ringfence.series.quantiles import quantile
 
 LEAST_STUCK = 24  # points; rounded readings that move slowly give fewer equal ones by chance

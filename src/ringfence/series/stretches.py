@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ringfence.series.calendar import DAY
+from ringfence.data.times import DAY
 from ringfence.series.gaps import BREAK, bridge, joined_starts
 from ringfence.series.grid import Series, joined_seconds
 from ringfence.series.profile import Metric

@@ -7,10 +7,10 @@ from math import exp, log, sqrt
 import numpy as np
 from scipy.special import stdtrit
 
+from ringfence.series.calibration import LEAST_RATE
 from ringfence.series.quantiles import quantile, quantiles
 
 USUAL_RATE = 0.01  # the false-alarm rate at which every view's limit is a score of 1
-LEAST_RATE = 1e-9  # a rate of 0 would make the limit infinite
 BODY = 0.2  # the share of the scores above the lower quantile
 FREEDOMS = np.geomspace(15, 2, 64)  # of Student's t, from the lightest tail that real noise has to the heaviest
 

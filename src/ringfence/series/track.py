@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from ringfence.series.calendar import DAY
+from ringfence.data.times import DAY
 from ringfence.series.clock import Clock, place_rows
 from ringfence.series.explain import explain
 from ringfence.series.grid import Series

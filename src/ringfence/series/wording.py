@@ -6,7 +6,7 @@ from math import floor, log10
 from typing import NamedTuple
 
 from ringfence._support.wording import first_few
-from ringfence.series.calendar import DAY
+from ringfence.data.times import DAY
 
 DIGITS = 3  # that a figure has at least
 GAP_DIGITS = 2  # and so many of the difference that it is there to show

@@ -7,9 +7,10 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from ringfence.data.times import DAY, HOUR
 from ringfence.model.past import Hosts
 from ringfence.network.meters import Meter
-from ringfence.network.traffic import DAY, HOUR, Traffic
+from ringfence.network.traffic import Traffic
 from ringfence.rules.signature import Signature, Stretch, Term
 from ringfence.triage.clock import stretch_of
 

@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from ringfence.checking.watching import Arrival
+from ringfence.data.times import DAY, HOUR
 from ringfence.io.read import Batch
 from ringfence.jobs.batches import Batches
 from ringfence.jobs.sample import compact
-from ringfence.network.traffic import DAY, HOUR
 from ringfence.rules.incidents import Incident
 from ringfence.triage import triage_job
 from ringfence.triage.survey import Reading

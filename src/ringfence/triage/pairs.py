@@ -5,7 +5,8 @@ from typing import Any
 import polars as pl
 
 from ringfence._support.wording import count, first_few
-from ringfence.network.traffic import DAY, HOUR, MOMENT, PAIR
+from ringfence.data.times import DAY, HOUR
+from ringfence.network.traffic import MOMENT, PAIR
 from ringfence.rules.text import spell
 from ringfence.triage.candidate import Candidate
 from ringfence.triage.clock import length

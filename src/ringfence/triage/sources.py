@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from ringfence._support.wording import first_few
-from ringfence.network.traffic import DAY, HOUR
+from ringfence.data.times import DAY, HOUR
 from ringfence.rules.text import spell
 from ringfence.triage.candidate import Candidate
 from ringfence.triage.comparison import MOST_CANDIDATES, Comparison, End, Measure, dominant

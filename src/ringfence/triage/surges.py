@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from ringfence.data.schema import Schema
+from ringfence.data.times import HOUR
 from ringfence.model.past import Past
 from ringfence.network.domain_names import DOMAIN_NAMES
 from ringfence.network.meters import WINDOW_COLUMNS
-from ringfence.network.traffic import HOUR
 from ringfence.rules.signature import Signature, Term
 from ringfence.triage.bins import binned
 from ringfence.triage.boxes import Box, Search

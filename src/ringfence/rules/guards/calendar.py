@@ -1,7 +1,6 @@
 """The weekdays and hours at which rows happen."""
 
 import logging
-from itertools import groupby
 from math import log10
 from typing import Annotated
 
@@ -9,7 +8,8 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from ringfence.data.times import to_seconds
+from ringfence._support.runs import runs
+from ringfence.data.times import DAY, HOUR, to_seconds
 from ringfence.rules.guards.relations import Share
 from ringfence.rules.guards.view import Lookup, View, accounts
 from ringfence.rules.text import spell_name
@@ -17,7 +17,6 @@ from ringfence.rules.text import spell_name
 log = logging.getLogger(__name__)
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-DAY, HOUR = 86_400, 3600
 
 
 class Clock(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -102,6 +101,5 @@ class Calendar(msgspec.Struct, frozen=True, tag="calendar", tag_field="kind", fo
 
 
 def _runs(members: tuple[int, ...]) -> list[tuple[int, int]]:
-    """The first and the last of each run of consecutive numbers."""
-    runs = (list(run) for _, run in groupby(enumerate(sorted(set(members))), lambda pair: pair[1] - pair[0]))
-    return [(run[0][1], run[-1][1]) for run in runs]
+    """The first and the last of each run of consecutive weekdays or hours."""
+    return runs(np.isin(np.arange(24), members))

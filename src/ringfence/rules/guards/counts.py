@@ -7,11 +7,12 @@ import polars as pl
 
 from ringfence._support.arguments import argument
 from ringfence.data.schema import Schema
+from ringfence.data.times import DAY
 from ringfence.errors import InputError
 from ringfence.network.meters import Quantity
 from ringfence.network.windows import SourceWindows
 from ringfence.rules.guards import Guard
-from ringfence.rules.guards.calendar import DAY, Clock
+from ringfence.rules.guards.calendar import Clock
 from ringfence.rules.guards.day_counts import FURTHEST_DAY, DayCounts
 from ringfence.rules.guards.entities import REPEAT_DAYS, REPEATS, OwnLimit, Repeats
 from ringfence.rules.guards.view import View
