@@ -1,6 +1,18 @@
-"""Each stage and constant of extraction, varied on two halves of the public tables, as the table of docs/extraction.md.
+"""Each stage and constant of extraction, varied on two halves of the public tables, as a Markdown table.
 
 Settings are chosen on half A and confirmed on half B. Name the stages and constants to vary, or none for all.
+
+A stage earns its place where leaving it out raises the loss. Another seed alone moves a half's loss by about a point.
+These stages stay although they do not win on both halves:
+
+- Blended, shifted and poked probes can stand in for each other, and so can adding boxes and fitting the envelope. Each
+  group wins narrowly on both halves. Swapped probes win on half A alone.
+- Without weights by depth, the rules are longer, and an outside detector gets over a third more added alarms.
+- Widening is for categories, which these tables lack. Without it, the later periods of the shop and of LUFlow give 1.9%
+  and 1.5% of false alarms.
+
+An `alarm_cost` of 1 has the lower loss, but raises an outside detector's added alarms by two fifths. The probes and the
+prices were chosen with both halves in view, so half B is not a clean test.
 """
 
 import argparse
@@ -212,6 +224,6 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", choices=[*STAGES, *VALUES])
     main(parser.parse_args().names or [*STAGES, *VALUES])

@@ -1,7 +1,22 @@
-"""The experiments of Li et al. (NeurIPS 2023) on three public sets of flows, as the Markdown tables of docs/paper.md.
+"""The experiments of Li et al. (NeurIPS 2023) on three public sets of flows. docs/extraction.md sums them up.
 
 Name the sections to run, or none for all. The neural black boxes need the `neural` extra, and `compare` needs
 pip install trustee lime
+
+Each set is shuffled and split 6:2:2. The black box and the extractor learn from normal rows of the first part. The
+threshold flags 1% of the second part's normal rows, and all measures are taken on the third part. The black boxes see
+standardised rows and are not tuned, so on TON-IoT they catch almost nothing. The other extractors get the number of
+clusters or the depth that does best on the second part, attacks included, which Ringfence does not see. LIME is tried
+on at most 40 test rows a case, so its figures are rough.
+
+    missed, added         of the rows that the black box flags, the share allowed; of the others, the share flagged
+    disagreement          the mean of those two
+    fidelity              the share of rows on which both agree, which flatters where anomalies are rare
+    robustness            the share of verdicts that survive noise of up to 0.01 standard deviations in every feature
+    robustness in range   the same, but counts stay whole and no value leaves its training range
+
+A black box may flag as few as 45 test rows, and a cluster of like attacks falls inside or outside a box as one. So a
+single case can move by several hundredths with the seed.
 """
 
 import argparse
@@ -226,7 +241,7 @@ def cost(count, seed):
 
 if __name__ == "__main__":
     sections = {section.__name__: section for section in (compare, noise, methods, cost)}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sections", nargs="*", help=", ".join(sections))
     parser.add_argument("--rows", type=int, default=3000, help="normal rows to train on")
     parser.add_argument("--seed", type=int, default=0)

@@ -1,4 +1,9 @@
-"""How well a model does on labelled rows, counted batch by batch. The counts of separate batches merge."""
+"""How well a model does on labelled rows, counted batch by batch. The counts of separate batches merge.
+
+Robustness is the share of verdicts that survive uniform noise of up to `NOISE` training standard deviations, in which
+whole numbers stay whole and no number turns negative. It is low on heavy-tailed columns, where so much noise can exceed
+a typical value.
+"""
 
 from dataclasses import dataclass
 from typing import Any

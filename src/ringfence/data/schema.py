@@ -40,6 +40,9 @@ class Feature:
 
     Values of either kind that are not in `categories` are new, unless they lie in `pool`: the ephemeral ports, or
     `(-inf, inf)` for a column in which normal rows keep bringing new values.
+
+    Normal rows keep bringing new values if at least 5 values, and 1 row in 200, occur only once. New values and those
+    in under 1 row in 200 are then pooled as one. For ports it takes 12 values, and only those from 1024 up are pooled.
     """
 
     name: str

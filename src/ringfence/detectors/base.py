@@ -1,4 +1,11 @@
-"""The contract that every detector keeps: rows in raw units in, scores out, and a threshold that holds its rate."""
+"""The contract that every detector keeps: rows in raw units in, scores out, and a threshold that holds its rate.
+
+The threshold is a quantile of the scores that training rows got from a model that had not seen them. With n such rows
+the rate is at least 1 / (n + 1), and tied scores lower it.
+
+With `contamination`, the detector learns from all but that share of the most remote rows (`outliers`), and the
+threshold flags that share. A detector that holds training rows scores each of them as if it had been left out.
+"""
 
 import copy
 import logging

@@ -1,4 +1,8 @@
-"""scikit-learn's conventions, on top of `anomaly_score` and `threshold_`."""
+"""scikit-learn's conventions, on top of `anomaly_score` and `threshold_`.
+
+All detectors pass `check_estimator` with `false_alarm_rate=0.2`. Two of its checks want flags among 300 clean training
+rows, and at 1% there may be none.
+"""
 
 from typing import Any
 

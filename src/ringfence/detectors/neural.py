@@ -129,6 +129,10 @@ class Autoencoder(_Rebuilder):
     `losses_` has each epoch's held-out loss. It sees broken relations between columns well, and a gap between
     clusters poorly.
 
+    For w encoded columns the default layers have 2w units (from 32 to 128), half of that, and w/4 (at most 16). Known
+    anomalies in `fit(X, y)` are left out of training, but do not shape the network. Each process compiles the training
+    step once for each shape of network, which takes a second or two.
+
     >>> x = np.random.default_rng(0).uniform(-1, 1, 2000)
     >>> detector = Autoencoder(random_state=0).fit(np.c_[x, 2 * x])
     >>> detector.is_anomaly(np.array([[0.5, 1.0], [0.5, -1.0]])).tolist()

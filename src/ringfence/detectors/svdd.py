@@ -1,4 +1,18 @@
-"""Support vector data description (Tax and Duin, 2004) and the one-class SVM (Schölkopf et al., 2001)."""
+"""Support vector data description (Tax and Duin, 2004) and the one-class SVM (Schölkopf et al., 2001).
+
+The default Gaussian `gamma` is 4 over the median squared distance between distinct rows. With `nu` or `C` it is halved,
+at most twice, while over a tenth of the rows lie on the sphere.
+
+The threshold and `false_alarm_rate_` rest on leave-one-out scores, which come from the one fit. If too many rows lie on
+the sphere for that, a second fit holds a fifth of the rows out. The radius is widened by twice the solver's tolerance,
+so that rounding never puts a row on the sphere outside it.
+
+A negative example weighs at most `C`, or `NEGATIVE_WEIGHT` over their number if that is more. So one that lies deep
+among normal rows may stay inside. Without `nu` or `C`, negative examples raise the scores around them, but the
+false-alarm rate still decides what is flagged.
+
+Fitting and scoring take time in proportion to rows times support vectors, of which there are at least `nu` N.
+"""
 
 import copy
 from typing import Any, ClassVar

@@ -1,4 +1,9 @@
-"""Boxes as conditions in raw units, with bounds that keep a margin from the rows behind them."""
+"""Boxes as conditions in raw units, with bounds that keep a margin from the rows behind them.
+
+Real attacks slip through sides that no probe tested. So each side of a box is drawn in to a margin beyond its most
+extreme row, and opened again unless it then pays its price. With a rate to hold, the margin is the least that flags
+that share of the rows when each bound is set as if its most extreme rows had not been seen.
+"""
 
 from bisect import bisect_left
 from collections.abc import Sequence

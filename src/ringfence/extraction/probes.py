@@ -1,4 +1,9 @@
-"""Made-up rows around the real ones, which show where the detector's boundary runs, and what each point is worth."""
+"""Made-up rows around the real ones, which show where the detector's boundary runs, and what each point is worth.
+
+The probes that the detector flags weigh -1 in all, each by how far past the threshold it is. The normal rows, with the
+probes next to them, weigh `Settings.alarm_weight` in all. A real row that the detector flags counts against a rule,
+`flagged_row_weight` times as much as a normal row counts for it.
+"""
 
 from collections.abc import Callable
 from math import ceil, pi, sqrt

@@ -1,4 +1,12 @@
-"""The search for boxes: start with one, and split, add and refit them while that pays."""
+"""The search for boxes: start with one, and split, add and refit them while that pays.
+
+With d features, it maximises
+
+    the weight of the points that the rules allow - rule_price * rules - condition_price * sqrt(d) * conditions
+
+Each listed value counts as a condition here, and the envelope's conditions are free. The search stops when a round
+gains less than a condition costs.
+"""
 
 from dataclasses import dataclass
 from math import ceil, sqrt

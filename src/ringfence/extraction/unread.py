@@ -1,4 +1,8 @@
-"""The columns that an outside detector never reads. Rules leave them alone, or a date would flag every later row."""
+"""The columns that an outside detector never reads. Rules leave them alone, or a date would flag every later row.
+
+They are found by trial: a column is changed, and counts as unread if the pipeline's last step sees no difference. For a
+function, only columns of dates, times and durations are tried, against its scores.
+"""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace

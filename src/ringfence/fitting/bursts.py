@@ -1,6 +1,9 @@
 """Rows that one source made in one stretch of time, and that most stretches have nothing like.
 
 A scan or a large upload in the baseline would otherwise set the limits, and hide the next one.
+
+A burst is told by numbers far beyond what the stretches usually reach, or by values, such as ports, that no other
+source or time has.
 """
 
 from typing import NamedTuple

@@ -1,4 +1,7 @@
-"""The weekdays and hours that a baseline is long enough to rule out."""
+"""The weekdays and hours that a baseline is long enough to rule out.
+
+The rarest ones are closed, as long as they hold only a small share of the rows. An hour on each side stays open.
+"""
 
 import numpy as np
 import polars as pl

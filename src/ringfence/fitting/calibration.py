@@ -1,4 +1,8 @@
-"""A detector, fitted to a baseline, and its threshold set for a later period."""
+"""A detector, fitted to a baseline, and its threshold set for a later period.
+
+Alarms come in bursts, so rows that are held out at random promise too few. Where the rows have times, each period is
+therefore scored by a detector that has not seen that period.
+"""
 
 from copy import copy
 from typing import NamedTuple

@@ -1,4 +1,9 @@
-"""Columns that move on as time passes. Any bound on them would flag nearly every later row."""
+"""Columns that move on as time passes. Any bound on them would flag nearly every later row.
+
+The rows are cut into five periods. A column drifts if a steady share of each of the last three lies beyond all earlier
+periods, on the same side; or if from some period on nearly all of its values do. Without a clock, the order of the rows
+stands in, and only the first test applies. Ports, per-source counts and fits for a packet filter are exempt.
+"""
 
 import numpy as np
 import polars as pl

@@ -1,4 +1,8 @@
-"""The relations that hold in nearly every training row, and that would not hold by chance."""
+"""The relations that hold in nearly every training row, and that would not hold by chance.
+
+A relation is a sum, product, ratio or ordering of two or three numbers. It may be off by rounding or by 1%, and must
+fail often once any of its columns is shuffled.
+"""
 
 from collections.abc import Iterator
 from itertools import combinations, permutations

@@ -2,6 +2,14 @@
 
 A nightly backup may be one flow in 100,000, and would bring a false alarm every night. But a backdoor that was already
 open looks the same. So each gets a rule that is only proposed, for a person to accept.
+
+A value of a category or port column is a rare service if all of these hold:
+
+- It has `FEWEST_ROWS`, but under half the false-alarm rate or too few to be learned from the sample.
+- The rules flag at least half of its rows, and more than chance explains.
+- The flagged rows lie in several stretches of the input.
+
+Its rule bounds every column, by what at least two of its rows reach.
 """
 
 from dataclasses import dataclass, replace

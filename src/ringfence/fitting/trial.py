@@ -1,4 +1,8 @@
-"""Rules are made from most of the rows, and tried on the rest: the last ones, where rows have times."""
+"""Rules are made from most of the rows, and tried on the rest: the last ones, where rows have times.
+
+If the last period gives far more alarms than were asked for, it has something new. The rules are then made again from
+all the rows, with the detector's own threshold.
+"""
 
 from dataclasses import asdict, dataclass
 from functools import cached_property

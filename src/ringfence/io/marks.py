@@ -1,4 +1,16 @@
-"""Whether a column's decimal mark is a point or a comma."""
+"""Whether a column's decimal mark is a point or a comma.
+
+A column's own cells decide. Failing that, the other columns do, and the other files with the same separator. If nothing
+does, the separator decides:
+
+    separator                       1.234       1,234
+    comma                           decimal     thousands
+    semicolon                       an error    decimal, or an error if other cells have no comma
+    any other, or text in a sheet   decimal     an error
+
+Outside comma-separated files, 950 beside 1,200 shows a thousands mark. So does 950 beside 1.200, with semicolons or
+tabs.
+"""
 
 import re
 from collections.abc import Iterable

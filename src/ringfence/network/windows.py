@@ -2,6 +2,11 @@
 
 A row's counts cover itself and the rows *before it* that ended within a minute of it. No row waits for a later one,
 so a live stream, batches and a whole table give the same values.
+
+The window moves in steps of ten seconds, so in a log in time order it covers the last 50 to 60 seconds. A row that
+comes late also counts the minute after it. The flows of Zeek, `ringfence flows`, CICFlowMeter and NFStream go by their
+end, and others by the time that they give. When the counts' memory is full the oldest go first, so that at 11,600 new
+connections a second, rows may be only a minute out of order.
 """
 
 import logging

@@ -1,6 +1,10 @@
 """How rare a flagged row is. A severity of 3 estimates that one baseline row in 1,000 is as far out.
 
 Only a row's rarest breach counts. So columns that repeat each other, such as a code and its description, count once.
+
+For a number, the estimate is the share of baseline rows that break its column, times a power of the distance beyond the
+bound. For a category, it is the share that break the column or have a value that no other row has. That is divided by
+how far the row's numbers lie from the usual ones, so a new merchant ranks by its amount.
 """
 
 from collections.abc import Mapping

@@ -1,4 +1,10 @@
-"""Classification and regression trees (Breiman et al., 1984), as scikit-learn estimators."""
+"""Classification and regression trees (Breiman et al., 1984), as scikit-learn estimators.
+
+A number is cut at the best of all places, in float64, and the threshold is a midpoint with few digits. Categories are
+split by a subset. For regression and for two classes it is the best of all subsets, unless `min_samples_leaf` rules
+that one out. With more classes it is the best cut in the order of any one class's share. Missing values go to the
+better side, or to a side of their own. Nothing is random.
+"""
 
 from abc import ABC, abstractmethod
 from math import isfinite

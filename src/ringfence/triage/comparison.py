@@ -1,4 +1,9 @@
-"""The new traffic beside the baseline's: what is usual for each source and pair, and how to select their flows."""
+"""The new traffic beside the baseline's: what is usual for each source and pair, and how to select their flows.
+
+The usual figure is the larger of a host's or pair's own peak in the baseline and that of its busier peers: the second
+highest, or the 99.9th percentile of many. It rises with the regular hosts' median on a busy day, and where the baseline
+is shorter than a day.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property

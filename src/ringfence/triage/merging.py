@@ -1,4 +1,8 @@
-"""One incident for one event, however many searches saw it, and the most important first."""
+"""One incident for one event, however many searches saw it, and the most important first.
+
+Of incidents that have most of their rows in common, the most specific stays. A surge takes in three or more hosts
+within it, unless they scan. A surge that a few hosts explain gives way to them.
+"""
 
 from math import log10
 

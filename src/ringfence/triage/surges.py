@@ -1,4 +1,15 @@
-"""Surges: crowds of rows that the baseline does not explain, though each row alone may look normal."""
+"""Surges: crowds of rows that the baseline does not explain, though each row alone may look normal.
+
+The idea is that of subset scanning (Neill) and PRIM (Friedman and Fisher). `boxes` finds the best box, its rows are
+removed, and the search repeats. A box counts as a surge only if all of these hold:
+
+- It has more evidence than the best box would have by chance, allowing for how the baseline's rows clump in time.
+- It has `TIMES_EXPECTED` times the rows expected, scaled by the rows outside it, so that a busier day is no surge.
+- It still has too many rows when its bounds move outwards, so that a slight shift is no surge.
+- It far exceeds the baseline's second busiest stretch of the same length, so that a nightly job is no surge.
+
+`bins` offers a category only if it is commoner than the baseline's newcomers were, so a new product is no surge.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice

@@ -1,4 +1,9 @@
-"""Capture files as tables of flows."""
+"""Capture files as tables of flows.
+
+It reads pcap and pcapng on Ethernet (with VLAN tags), Linux cooked v1 and v2, loopback, raw IP, PPP and 802.11 with
+radiotap. Another link type is refused, and so is a pcapng that mixes link types. Packets are skipped and counted if
+they are not IP, lie under an 802.1ad tag, give their length as 0, are cut short or are later fragments.
+"""
 
 import os
 from collections.abc import Generator, Iterator

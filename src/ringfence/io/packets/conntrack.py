@@ -1,4 +1,8 @@
-"""Packets into flows, by the rules of Linux's connection tracker, so that a firewall counts what the model learned."""
+"""Packets into flows, by the rules of Linux's connection tracker, so that a firewall counts what the model learned.
+
+It differs from conntrack in three ways. All ICMP between two hosts is one flow. Of fragmented datagrams, only UDP ones
+count at their whole size. And NFStream, which decodes the packets, unwraps IP-in-IP tunnels.
+"""
 
 import heapq
 import logging
