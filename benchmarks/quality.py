@@ -68,6 +68,15 @@ def later():
         print("{}: printed {:.2%}, later {:.2%}".format(folder.parent.name, *np.mean(results, axis=0)), flush=True)
 
 
+def attacked():
+    """Fitted on two benign days of LUFlow: the share of a later day's malicious flows that the rules flag."""
+    folder = DATA / "field/luflow"
+    day = rf.read_table(folder / "attacked")
+    models = (rf.fit(folder / "train", random_state=seed) for seed in range(3))
+    caught = [model.check(day)["anomaly"].filter(day["label"] == "malicious").mean() for model in models]
+    print(f"luflow: caught {np.mean(caught):.1%}")
+
+
 def contamination():
     """What the default detector alone catches on the same splits, without and with `contamination`."""
     results = []
@@ -80,15 +89,23 @@ def contamination():
 
 
 def alerts():
-    """At 1% false alarms, on each of the public tables."""
+    """At 1% false alarms, on each of the public tables. One seed alone can be points off, so it takes five."""
     results = []
     for path in sorted((DATA / "suite/tables").glob("*.npz")):
-        table = np.load(path)
-        model, y = rf.fit(table["train"], random_state=0), table["y"]
-        said, flagged = model.rules.is_anomaly(table["test"]), model.detector.is_anomaly(table["test"])
-        results.append((said[~y].mean(), said[y].mean(), flagged[y].mean(), len(model.rules), model.rules.n_conditions))
+        table = dict(np.load(path))
+        results.append(np.mean([alerts_in(table, seed) for seed in range(5)], axis=0))
         print(f"{path.stem:12}", FIGURES.format(*results[-1]), flush=True)
     print(f"{'mean':12}", FIGURES.format(*np.mean(results, axis=0)))
+
+
+def alerts_in(table, seed):
+    """The `FIGURES` of one fit."""
+    model = rf.fit(table["train"], random_state=seed)
+    is_anomalous = table["y"]
+    by_rules = model.rules.is_anomaly(table["test"])
+    by_detector = model.detector.is_anomaly(table["test"])
+    shares = by_rules[~is_anomalous].mean(), by_rules[is_anomalous].mean(), by_detector[is_anomalous].mean()
+    return *shares, len(model.rules), model.rules.n_conditions
 
 
 def reasons():
@@ -233,6 +250,7 @@ if __name__ == "__main__":
             detectors,
             dirty,
             later,
+            attacked,
             contamination,
             alerts,
             reasons,
