@@ -73,7 +73,7 @@ class Watch:
             alerting = self.model.rules.is_anomaly(batch.rows) != self.model.like
             if not alerting.any():
                 continue
-            rows, original = (form.filter(alerting) for form in batch)
+            rows, original = batch.rows.filter(alerting), batch.original.filter(alerting)
             is_heard = self._mutes.notes(rows).is_null()
             self.muted += int((~is_heard).sum())
             self.alerts += int(is_heard.sum())
@@ -145,4 +145,5 @@ class Watch:
 
 def _joined(batches: list[Batch]) -> Batch:
     """Bad lines break a batch into pieces, and each would cost as much to check as the whole."""
-    return Batch(*(pl.concat(frames, how="diagonal_relaxed") for frames in zip(*batches, strict=True)))
+    rows = pl.concat([batch.rows for batch in batches], how="diagonal_relaxed")
+    return Batch(rows, pl.concat([batch.original for batch in batches], how="diagonal_relaxed"))

@@ -32,6 +32,8 @@ class Batch(NamedTuple):
 
     rows: pl.DataFrame  # to compute with: typed and, given a schema, conformed to it
     original: pl.DataFrame  # to write back: the file's own names and spellings
+    file: str = ""  # its name, if the rows come from one
+    start: int = 0  # how many of its rows come before these
 
 
 class _First(NamedTuple):
@@ -87,7 +89,8 @@ class Assembler:
         batches = []
         for piece, (typed, words) in zip(pieces, self._typer.parse(pieces), strict=True):
             with naming(piece.source.name):
-                batches.append(Batch(self._rows(piece, typed, words), self._original(piece, typed, words)))
+                rows = self._rows(piece, typed, words)
+                batches.append(Batch(rows, self._original(piece, typed, words), piece.source.name, piece.start))
         if is_complete:
             self._require_all_found()
         for source, rows in counts.items():  # Only now, as a stream tries its lines again after an error.

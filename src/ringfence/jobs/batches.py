@@ -58,4 +58,4 @@ def merge[Merged: Mergeable](earlier: Merged, later: Merged) -> Merged:
 def counted(batch: Batch, windows: SourceWindows) -> Batch:
     """`batch` with the per-source counts added to both of its forms."""
     rows = windows.add(batch.rows)
-    return Batch(rows, batch.original.hstack(rows.get_columns()[batch.rows.width :]))
+    return batch._replace(rows=rows, original=batch.original.hstack(rows.get_columns()[batch.rows.width :]))

@@ -26,7 +26,7 @@ class Replay:
         self._is_pipe = has_pipe(paths)
         self._remembered: list[Batch] | None = None
         self._folder: TemporaryDirectory[str] | None = None
-        self._spooled = 0
+        self._spooled: list[tuple[str, int]] = []  # each batch's file and start
 
     def __call__(self) -> Iterator[Batch]:
         if self._is_pipe:
@@ -53,9 +53,10 @@ class Replay:
         if self._folder is None:
             self._folder = TemporaryDirectory(prefix="ringfence-")
             for batch in self._read():
-                for form, rows in zip(Batch._fields, batch, strict=True):
-                    with atomic_write(Path(self._folder.name, f"{self._spooled}.{form}")) as temporary:
+                for form, rows in ("rows", batch.rows), ("original", batch.original):
+                    with atomic_write(Path(self._folder.name, f"{len(self._spooled)}.{form}")) as temporary:
                         rows.write_ipc(temporary, compression="lz4")
-                self._spooled += 1
-        for number in range(self._spooled):
-            yield Batch(*(pl.read_ipc(Path(self._folder.name, f"{number}.{form}")) for form in Batch._fields))
+                self._spooled.append((batch.file, batch.start))
+        for number, (file, start) in enumerate(self._spooled):
+            rows, original = (pl.read_ipc(Path(self._folder.name, f"{number}.{form}")) for form in ("rows", "original"))
+            yield Batch(rows, original, file, start)
