@@ -22,13 +22,11 @@ def text_of(page):
 
 
 def examples():
-    """Each page's runnable blocks, in order. Those for PyTorch stand alone, so that its absence skips no others."""
+    """Each page's runnable blocks, in order."""
     for page in PAGES:
-        cases = {}
-        for language, code in BLOCK.findall(text_of(page)):
-            if language in ("python", "sh"):
-                cases.setdefault(page.stem + "-pytorch" * ("import torch" in code), []).append((language, code))
-        yield from (pytest.param(blocks, id=name) for name, blocks in cases.items())
+        blocks = [(language, code) for language, code in BLOCK.findall(text_of(page)) if language in ("python", "sh")]
+        if blocks:
+            yield pytest.param(blocks, id=page.stem)
 
 
 @pytest.fixture
@@ -41,10 +39,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("blocks", list(examples()))
 def test_the_examples_of_a_page_run(blocks, folder, request):
-    everything = "".join(code for _, code in blocks)
-    if "import torch" in everything:
-        pytest.importorskip("torch", reason="this example needs PyTorch, which the extra `dev` leaves out")
-    if "data/" in everything:
+    if any("data/" in code for _, code in blocks):
         (folder / "data").symlink_to(request.getfixturevalue("public_data"))
     names = {"__name__": "__main__"}
     for language, code in blocks:
@@ -56,6 +51,8 @@ def test_the_examples_of_a_page_run(blocks, folder, request):
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_an_example_script_runs(script, folder, capsys):
+    if "import torch" in text_of(script):
+        pytest.importorskip("torch", reason="this example needs PyTorch, which the extra `dev` leaves out")
     runpy.run_path(str(script), run_name="__main__")
     assert capsys.readouterr().out
 
@@ -80,6 +77,18 @@ def test_links_lead_somewhere():
         if not path.exists() or (anchor and anchor not in anchors(path))
     ]
     assert not broken
+
+
+def test_the_pages_that_the_code_names_exist():
+    sources = [path for folder in ("src", "benchmarks") for path in (ROOT / folder).rglob("*.py")]
+    named = {name for path in sources for name in re.findall(r"docs/[\w-]+\.md", text_of(path))}
+    assert named
+    assert not [name for name in named if not (ROOT / name).exists()]
+
+
+def test_the_json_in_the_manual_is_a_rule_set():
+    [text] = [code for language, code in BLOCK.findall(text_of(ROOT / "docs/rules.md")) if language == "json"]
+    assert rf.RuleSet.from_json(text).is_anomaly([[53, 4], [53, 5], [80, 4]]).tolist() == [False, True, True]
 
 
 def test_the_readme_lists_every_page():
