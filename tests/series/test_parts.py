@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from ringfence.series.calendar import medians
 from ringfence.series.events import signal_spans
 from ringfence.series.forecast import Forecaster
+from ringfence.series.medians import medians
 from ringfence.series.quantiles import quantiles
 from ringfence.series.signals import Sight, Signal
 

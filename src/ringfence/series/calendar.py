@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from ringfence.data.times import DAY
+from ringfence.series.medians import clipped_sums, medians, row_medians
 from ringfence.series.quantiles import quantile, quantiles
-from ringfence.series.sliding import sliding_sum
+from ringfence.series.sliding import padded, sliding_sum
 
 WEEK = 7  # days
 THURSDAY = 3  # the weekday of 1 January 1970, counted from Monday
@@ -144,7 +144,7 @@ def learn_calendar(values: np.ndarray, seconds: np.ndarray, step: float) -> tupl
         if day_counts[day_counts > 0].min() < least_days:
             continue
         calendar, held_out = _fit(table, days, kinds, is_proportional)
-        error = float(np.nanmean(abs(table - held_out.expected)))
+        error = _mean_size(table - held_out.expected)
         if error < WORTHWHILE * least_error:
             least_error = error
             best = calendar, held_out
@@ -159,7 +159,11 @@ def learn_calendar(values: np.ndarray, seconds: np.ndarray, step: float) -> tupl
 
 def _roughness(table: np.ndarray) -> float:
     """The mean distance of the cells from a smooth line through them."""
-    return float(np.nanmean(abs(table - _smoothed(table))))
+    return _mean_size(table - _smoothed(table))
+
+
+def _mean_size(differences: np.ndarray) -> float:
+    return float(abs(differences[~np.isnan(differences)]).mean())
 
 
 def _smoothed(table: np.ndarray) -> np.ndarray:
@@ -168,7 +172,7 @@ def _smoothed(table: np.ndarray) -> np.ndarray:
     is_known = np.isfinite(table)
 
     def around(cells: np.ndarray) -> np.ndarray:
-        return sliding_sum(np.pad(cells.ravel(), (width // 2, (width - 1) // 2)), width).reshape(table.shape)
+        return sliding_sum(padded(cells.ravel(), width // 2, (width - 1) // 2), width).reshape(table.shape)
 
     return around(np.where(is_known, table, 0)) / np.maximum(around(is_known), 1)
 
@@ -206,11 +210,16 @@ def _by_day(values: np.ndarray, slots: Slots, per_day: int) -> tuple[np.ndarray,
 def _profiles(table: np.ndarray, days: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The median day for each weekday, and for each day the median of the others of its kind."""
     every_day, held_out = medians(table)
-    overall = np.nanmedian(table) if np.isfinite(table).any() else 0.0
-    profile = np.tile(np.nan_to_num(every_day, nan=overall), (WEEK, 1))
-    held_out = np.nan_to_num(held_out, nan=overall)
+    profile = np.tile(every_day, (WEEK, 1))
+    if np.isnan(held_out).any():  # a slot that no other day has readings in takes the median of all cells
+        overall = np.nanmedian(table) if np.isfinite(table).any() else 0.0
+        profile[np.isnan(profile)] = overall
+        held_out[np.isnan(held_out)] = overall
+    if not kinds.any():  # all days are of one kind
+        return profile, held_out
+
     kind_of_day = kinds[weekday(days)]
-    for kind in np.unique(kind_of_day) if kinds.any() else ():
+    for kind in set(kind_of_day.tolist()):
         rows = kind_of_day == kind
         median, others = medians(table[rows])
         # Where a kind of day has no readings, all days stand in for it.
@@ -219,48 +228,27 @@ def _profiles(table: np.ndarray, days: np.ndarray, kinds: np.ndarray) -> tuple[n
     return profile, held_out
 
 
-def medians(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The median of each column, and for each cell the median of the others in its column. NaN is passed over."""
-    ranked = np.sort(table, axis=0)
-    count = np.isfinite(table).sum(axis=0)
-
-    def at(rank: np.ndarray) -> np.ndarray:
-        return np.take_along_axis(ranked, rank.clip(0, len(table) - 1)[None], axis=0)[0]
-
-    def among_others(rank: np.ndarray) -> np.ndarray:
-        return np.where(table > at(rank), at(rank), at(rank + 1))
-
-    whole = (at((count - 1) // 2) + at(count // 2)) / 2
-    others = (among_others((count - 2) // 2) + among_others((count - 1) // 2)) / 2
-    others = np.where(count > 1, others, np.nan)
-    return whole, np.where(np.isnan(table), whole, others)
-
-
 def _levels(table: np.ndarray, usual: np.ndarray, is_proportional: bool) -> np.ndarray:
     """How far each day lies above its `usual` values; NaN for a day that has too few readings to tell."""
     is_known = np.isfinite(table)
     filled = is_known.sum(axis=1)
-    differences = table - usual
-    ranked = np.sort(differences, axis=1)
-    cut = (filled * ODD_HOURS).astype(int)
-    low, high = (np.take_along_axis(ranked, rank[:, None], axis=1) for rank in (cut, filled - 1 - cut))
-    surplus = np.where(is_known, differences.clip(low, high), 0).sum(axis=1)
+    surplus = clipped_sums(table - usual, ODD_HOURS)
     base = np.where(is_known, usual, 0).sum(axis=1) if is_proportional else filled
-    can_tell = (base > 0) & (filled >= LEAST_FILLED * np.median(filled))
+    can_tell = (base > 0) & (filled >= LEAST_FILLED * quantile(filled, 0.5))
     return np.divide(surplus, base, out=np.full(len(table), np.nan), where=can_tell)
 
 
 def _errors(table: np.ndarray, expected: np.ndarray) -> np.ndarray:
     """The median distance of each day from what was `expected`, which a short incident does not move."""
-    return medians(abs(table - expected).T)[0]
+    return row_medians(abs(table - expected))
 
 
 def _recent(by_day: np.ndarray, earlier: np.ndarray, count: int) -> np.ndarray:
     """For each day, the median of the last `count` known values before it. `earlier` ones come before them all."""
     is_known = ~np.isnan(by_day)
     known = np.concatenate([np.resize(earlier[-count:], count), by_day[is_known]])
-    running = np.median(sliding_window_view(known, count), axis=1)
-    return running[np.cumsum(is_known) - is_known]
+    known_before = np.cumsum(is_known) - is_known
+    return row_medians(known[known_before[:, None] + np.arange(count)])
 
 
 def _centred_levels(levels: np.ndarray) -> np.ndarray:

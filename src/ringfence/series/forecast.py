@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ringfence._support.parallel import fast_kernel
+from ringfence._support.parallel import fast_kernel, kernel
 from ringfence.series.gaps import bridge
 from ringfence.series.quantiles import quantile, quantiles
+from ringfence.series.sliding import sliding_all
 
 LAGS = 24  # points that a forecast looks back on
 POINTS_PER_LAG = 20  # that the history must have, or the weights would fit its noise
@@ -45,37 +46,87 @@ def learn_forecaster(values: np.ndarray, wanders: bool) -> Forecaster | None:
     lags = min(LAGS, int(np.isfinite(values).sum()) // POINTS_PER_LAG)
     if not lags:
         return None
-    rows = sliding_window_view(bridge(values, LAGS), lags + 1)
-    if len(rows) > MOST_ROWS:  # they are drawn at random, as an even step could fall in with a period
-        rows = rows[np.random.default_rng(0).integers(len(rows), size=MOST_ROWS)]
-    rows = rows[np.isfinite(rows.sum(axis=1))]
+    rows = _whole_windows(bridge(values, LAGS), lags + 1)
     if len(rows) < POINTS_PER_LAG * lags / 2:
         return None
     if wanders:
         rows = rows - rows[:, -2:-1]
 
     low, high = quantiles(rows[:, [0, -1]], WILD_QUANTILES)
-    is_tame = (rows.min(axis=1) >= low - (high - low)) & (rows.max(axis=1) <= high + (high - low))
+    is_tame = _rows_within(rows, low - (high - low), high + (high - low))
     is_taught = is_tame if is_tame.mean() > 0.5 else np.full(len(rows), True)
-    weights, constant = least_squares(rows[is_taught, :-1], rows[is_taught, -1])
-    errors = abs(rows[:, -1] - rows[:, :-1] @ weights - constant)
+    weights, constant = least_squares(rows, is_taught)
+    errors = abs(rows[:, -1] - np.einsum("ij,j", rows[:, :-1], weights) - constant)
     believable = SURPRISE * quantile(errors, USUAL_QUANTILE)
-    is_taught &= errors <= believable
-    if is_taught.any():
-        weights, constant = least_squares(rows[is_taught, :-1], rows[is_taught, -1])
+    is_unsurprising = is_taught & (errors <= believable)
+    if 0 < is_unsurprising.sum() < is_taught.sum():
+        weights, constant = least_squares(rows, is_unsurprising)
     if wanders:
         weights[-1] += 1 - weights.sum()
     return Forecaster(weights, constant, believable)
 
 
-def least_squares(inputs: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float]:
-    """The weights and the constant that best give `target` from the columns of `inputs`."""
-    means = inputs.mean(axis=0)
-    centred = inputs - means
-    products = centred.T @ centred
-    ridge = RIDGE * products.diagonal().mean() or 1.0
-    weights = np.linalg.solve(products + ridge * np.eye(len(means)), centred.T @ (target - target.mean()))
-    return weights, float(target.mean() - means @ weights)
+def _whole_windows(values: np.ndarray, length: int) -> np.ndarray:
+    """As rows, the windows that have no gap; of a long series, a sample of them."""
+    windows = sliding_window_view(values, length)
+    starts = np.arange(len(windows))
+    if len(starts) > MOST_ROWS:  # they are drawn at random, as an even step could fall in with a period
+        starts = np.random.default_rng(0).integers(len(starts), size=MOST_ROWS)
+    is_whole = sliding_all(np.isfinite(values), length)
+    return windows[starts[is_whole[starts]]]
+
+
+@kernel
+def _rows_within(rows: np.ndarray, low: float, high: float) -> np.ndarray:
+    is_within = np.empty(len(rows), np.bool_)
+    for row in range(len(rows)):
+        outside = 0
+        for column in range(rows.shape[1]):
+            outside += (rows[row, column] < low) | (rows[row, column] > high)
+        is_within[row] = outside == 0
+    return is_within
+
+
+def least_squares(rows: np.ndarray, is_used: np.ndarray) -> tuple[np.ndarray, float]:
+    """The weights and the constant that best give the last column of the used `rows` from the other columns."""
+    inputs = rows.shape[1] - 1
+    means = np.zeros(inputs + 1)
+    products = np.zeros((inputs + 1, inputs + 1))
+    _add_moments(rows, is_used, means, products)
+    among_inputs = products[:-1, :-1]
+    ridge = RIDGE * among_inputs.trace() / inputs or 1.0
+    weights = np.linalg.solve(among_inputs + ridge * np.eye(inputs), products[:-1, -1])
+    return weights, float(means[-1] - means[:-1] @ weights)
+
+
+@fast_kernel
+def _add_moments(rows: np.ndarray, is_used: np.ndarray, means: np.ndarray, products: np.ndarray) -> None:
+    """The columns' `means`, and the sums of their `products` about those means.
+
+    A matrix product would start BLAS's threads. On a busy machine, waiting for them takes ten times as long as this.
+    """
+    width = len(means)
+    columns = np.empty((width, len(rows)))
+    count = 0
+    for row in range(len(rows)):
+        if is_used[row]:
+            for column in range(width):
+                columns[column, count] = rows[row, column]
+            count += 1
+    for column in range(width):
+        total = 0.0
+        for row in range(count):
+            total += columns[column, row]
+        mean = total / count
+        means[column] = mean
+        for row in range(count):
+            columns[column, row] -= mean
+        for other in range(column + 1):
+            total = 0.0
+            for row in range(count):
+                total += columns[column, row] * columns[other, row]
+            products[column, other] = total
+            products[other, column] = total
 
 
 @fast_kernel

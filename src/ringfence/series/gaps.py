@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ringfence._support.parallel import kernel
+
 BREAK = np.inf  # stands between joined series: no window holds it, and no gap is bridged across it
 ALWAYS_BRIDGED = 2  # points; a reading or two that were dropped should not cost even a short window its score
 BRIDGED_SHARE = 1 / 8  # of a window; a longer straight line would itself look unusual
@@ -25,23 +27,22 @@ def joined_starts(lengths: Sequence[int]) -> np.ndarray:
 
 def bridge(values: np.ndarray, window: int) -> np.ndarray:
     """One channel with lines drawn across its short gaps. NaN marks the long ones, and the breaks."""
-    is_gap = np.isnan(values)
-    values = np.where(values == BREAK, np.nan, values)
-    if not is_gap.any() or is_gap.all():
-        return values
+    bridged = np.array(values, float)
+    _draw_lines(bridged, max(ALWAYS_BRIDGED, int(window * BRIDGED_SHARE)))
+    return bridged
 
-    # Find the present points on either side of each missing one. At an end of the series, both are the same.
-    missing = np.flatnonzero(is_gap)
-    present = np.flatnonzero(~is_gap)
-    following = np.searchsorted(present, missing)
-    before = present[np.maximum(following - 1, 0)]
-    after = present[np.minimum(following, len(present) - 1)]
 
-    longest = max(ALWAYS_BRIDGED, int(window * BRIDGED_SHARE))
-    is_short = (before < after) & (after - before - 1 <= longest)
-    missing = missing[is_short]
-    before = before[is_short]
-    after = after[is_short]
-    rise = values[after] - values[before]
-    values[missing] = values[before] + rise * (missing - before) / (after - before)
-    return values
+@kernel
+def _draw_lines(values: np.ndarray, longest: int) -> None:
+    """Fill each gap of at most `longest` points. A break becomes NaN, and so does any line that ends on it."""
+    before = -1  # the last point that was not missing
+    for after in range(len(values)):
+        if np.isnan(values[after]):
+            continue
+        if values[after] == BREAK:
+            values[after] = np.nan
+        if before >= 0 and after - before - 1 <= longest:
+            for point in range(before + 1, after):
+                rise = values[after] - values[before]
+                values[point] = values[before] + rise * (point - before) / (after - before)
+        before = after

@@ -190,7 +190,8 @@ def _with_forecast(habit: Habit, scaled: np.ndarray, expected: np.ndarray) -> Ha
     is_known = np.isfinite(errors)
     if not errors[is_known].any():
         return habit
-    (slope,), constant = least_squares(expected[is_known, None], errors[is_known] / errors[is_known].mean())
+    relative_errors = errors / errors[is_known].mean()
+    (slope,), constant = least_squares(np.column_stack([expected, relative_errors]), is_known)
     return replace(habit, noise_line=(float(slope), constant))
 
 

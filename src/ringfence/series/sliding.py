@@ -14,7 +14,7 @@ SUM, HIGHEST, LOWEST = range(3)
 def sliding(operation: int, values: np.ndarray, window: int) -> np.ndarray:
     """The `SUM`, the `HIGHEST` or the `LOWEST` of each window; NaN for one that holds NaN."""
     results = np.empty(max(len(values) - window + 1, 0))
-    _slide(operation, np.require(values, float, ["C", "W"]), window, results)
+    _slide(operation, np.array(values, float), window, results)
     return results
 
 
@@ -41,6 +41,13 @@ def _slide(operation: int, values: np.ndarray, window: int, results: np.ndarray)
         for start in range(block + 1, min(block + window, count)):
             running = _combine(operation, running, values[start + window - 1])
             results[start] = _combine(operation, results[start], running)
+
+
+def padded(values: np.ndarray, before: int, after: int) -> np.ndarray:
+    """The values between so many zeros. `np.pad` takes many times as long on a short series."""
+    longer = np.zeros(before + len(values) + after)
+    longer[before : before + len(values)] = values
+    return longer
 
 
 def sliding_sum(values: np.ndarray, window: int) -> np.ndarray:
@@ -76,9 +83,7 @@ def moments(values: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _blocks(values: np.ndarray, window: int) -> np.ndarray:
     """The values in rows of `window`, filled up with at least one zero."""
-    padded = np.zeros((len(values) // window + 1) * window)
-    padded[: len(values)] = values
-    return padded.reshape(-1, window)
+    return padded(values, 0, window - len(values) % window).reshape(-1, window)
 
 
 def _join(operation: np.ufunc, ends: np.ndarray, starts: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ringfence._support.parallel import kernel
-from ringfence.series.sliding import HIGHEST, sliding, sliding_sum
+from ringfence.series.sliding import HIGHEST, padded, sliding, sliding_sum
 
 # A span of points, and the view that found it: its number and its window's length.
 SPAN = np.dtype(
@@ -24,7 +24,7 @@ def to_points(scores: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
     """For each point, the mean score of the windows that hold it (NaN if none has a score), and their number."""
 
     def sum_by_point(by_window: np.ndarray) -> np.ndarray:
-        return sliding_sum(_padded(by_window, window - 1), window)
+        return sliding_sum(padded(by_window, window - 1, window - 1), window)
 
     is_scored = np.isfinite(scores)
     total = sum_by_point(np.where(is_scored, scores, 0))
@@ -35,16 +35,9 @@ def to_points(scores: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
 
 def tops(heights: np.ndarray, reach: int) -> np.ndarray:
     """The points above 0 that no other within `reach` is higher than, highest first."""
-    highest_nearby = sliding(HIGHEST, _padded(heights, reach), 2 * reach + 1)
+    highest_nearby = sliding(HIGHEST, padded(heights, reach, reach), 2 * reach + 1)
     found = np.flatnonzero((heights == highest_nearby) & (heights > 0))
     return found[np.argsort(-heights[found], kind="stable")]
-
-
-def _padded(values: np.ndarray, zeros: int) -> np.ndarray:
-    """As `np.pad`, which takes many times as long on a short series."""
-    padded = np.zeros(len(values) + 2 * zeros)
-    padded[zeros : zeros + len(values)] = values
-    return padded
 
 
 def peaks(scores: np.ndarray, window: int, base: float = 0.0) -> np.ndarray:
