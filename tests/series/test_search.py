@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ringfence as rf
-from ringfence.series import profile, search
+from ringfence.series import search
 from tests.series.waves import dented, near, wave
 
 
@@ -12,13 +12,13 @@ def prune(monkeypatch):
     """Call it to have short series searched as long ones are. It returns the list of pairs compared."""
 
     def start():
-        pairs, nearest = [], profile.Metric.nearest
+        pairs, distances = [], search.Search.distances
 
-        def counted(self, a, b, rows, stretches, *more):
+        def counted(self, rows, stretches):
             pairs.append(len(rows) * sum(map(len, stretches)))
-            return nearest(self, a, b, rows, stretches, *more)
+            return distances(self, rows, stretches)
 
-        monkeypatch.setattr(profile.Metric, "nearest", counted)
+        monkeypatch.setattr(search.Search, "distances", counted)
         monkeypatch.setattr(search, "ALL_PAIRS", 0)
         monkeypatch.setattr(search, "LEAST_SAMPLE", 512)
         return pairs

@@ -13,7 +13,7 @@ from ringfence.series.quantiles import quantile, quantiles
 BLOCKS = 16  # stretches of the reference, each with its highest score; model files hold one number for each
 DOUBT = 3.0  # a level seen in n separate windows is raised by a share DOUBT / sqrt(n), as more data would show higher
 ORDINARY_DEVIATIONS = 3  # by the three-sigma rule, scores this near their centre are ordinary whatever the blocks show
-DEVIATION_QUANTILES = (0.16, 0.84)  # a normal distribution has these at one standard deviation from its mean
+DEVIATION_QUANTILES = (0.16, 0.5, 0.84)  # a normal distribution has these a standard deviation apart
 MOST_SCORES = 10_000  # that quantiles are taken from; neighbouring points score nearly the same
 ROUNDING = 1e-12  # scores that differ by less than this share differ only by rounding
 
@@ -46,14 +46,15 @@ class Calibration:
             return None
         count = len(known)
         known = known[:: count // MOST_SCORES + 1]
-        centre = quantile(known, 0.5)
+        low, centre, high = quantiles(known, DEVIATION_QUANTILES)
         block_starts = np.arange(BLOCKS) * len(scores) // BLOCKS
         maxima = np.fmax(np.fmax.reduceat(excess(scores, cover, centre), block_starts), 0)
 
         margin = 1 + DOUBT * sqrt(window / count)
         least_scale = max(resolution, ROUNDING * abs(centre)) or ROUNDING
-        find_ordinary = _ordinary_in_clean if clean else _ordinary_among_anomalies
-        ordinary, by_block = find_ordinary(known, maxima, least_scale / margin)
+        deviation = known.std() if clean else (high - low) / 2
+        least = max(least_scale / margin, ORDINARY_DEVIATIONS * deviation)
+        ordinary, by_block = _ordinary_in_clean(maxima, least) if clean else _ordinary_among_anomalies(maxima, least)
         return cls(centre, float(ordinary), float(ordinary * margin), maxima / (by_block * margin))
 
     def to_state(self) -> dict[str, Any]:
@@ -70,18 +71,15 @@ class Calibration:
         return cls(centre, ordinary, scale, maxima)
 
 
-def _ordinary_in_clean(scores: np.ndarray, maxima: np.ndarray, least: float) -> tuple[float, np.ndarray]:
+def _ordinary_in_clean(maxima: np.ndarray, least: float) -> tuple[float, np.ndarray]:
     """The highest excess that was seen; and for each block, the highest in the others, as none may set its own unit."""
-    least = max(least, ORDINARY_DEVIATIONS * scores.std())
     second, highest = np.sort(maxima)[-2:]
     ordinary = max(highest, least)
     return ordinary, np.where(maxima == highest, max(second, least), ordinary)
 
 
-def _ordinary_among_anomalies(scores: np.ndarray, maxima: np.ndarray, least: float) -> tuple[float, np.ndarray]:
+def _ordinary_among_anomalies(maxima: np.ndarray, least: float) -> tuple[float, np.ndarray]:
     """As `_ordinary_in_clean`, from quantiles that anomalies in a quarter of the blocks do not move."""
-    low, high = quantiles(scores, DEVIATION_QUANTILES)
-    least = max(least, ORDINARY_DEVIATIONS * (high - low) / 2)
     ranked = np.sort(maxima)
     lower_quartile = ranked[BLOCKS // 4]
     median = ranked[BLOCKS // 2]

@@ -1,6 +1,7 @@
 """A frame's timestamps: which column holds them, and where they put each row on an even grid."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -120,7 +121,7 @@ def _is_steady(steps: np.ndarray) -> bool:
     return bool(is_even.mean() > NEARLY_ALL and progress > LEAST_PROGRESS * len(steps))
 
 
-def place_rows(clock: Clock, values: np.ndarray, others: pl.DataFrame, are_symbols: bool) -> Placed:
+def place_rows(clock: Clock, values: np.ndarray, others: Sequence[pl.Series], are_symbols: bool) -> Placed:
     """Put the rows of `values` on a grid. The `others` are columns that may show the rows to be of several series."""
     order = np.argsort(clock.ticks, kind="stable")
     ticks = clock.ticks[order]

@@ -38,17 +38,14 @@ def explain(verdict: Verdict, top: int | None, series: Series, judge: Judge) -> 
         for span in verdict.spans[:top]:
             outcome = {"score": span["score"], "anomaly": span["score"] > verdict.threshold}
             rows.append(_positions(span, series) | outcome | witness.account(span))
-    table = pl.DataFrame(rows, schema=COLUMNS)
-
     if not judge.is_trained:  # there are no training series to number
-        table = table.with_columns(nearest_series=pl.lit(None, pl.Int64))
+        rows = [row | {"nearest_series": None} for row in rows]
+    table = pl.DataFrame(rows, schema=COLUMNS)
     if series.times is None:
         return table
-    return table.with_columns(
-        start_time=series.times.gather(table["start"]),
-        end_time=series.times.gather(table["end"] - 1),
-        peak_time=series.times.gather(table["peak"]),
-    )
+    starts, ends, peaks = (table[name].to_numpy() for name in ("start", "end", "peak"))
+    positions = {"start_time": starts, "end_time": ends - 1, "peak_time": peaks}
+    return table.hstack([series.times[chosen].alias(name) for name, chosen in positions.items()])
 
 
 def _normal_values(verdict: Verdict, judge: Judge) -> np.ndarray:

@@ -9,7 +9,6 @@ import polars as pl
 
 from ringfence._support import storage
 from ringfence._support.files import FilePath
-from ringfence._support.parallel import parallel_map
 from ringfence._support.parameters import require_count
 from ringfence._support.wording import count, first_few
 from ringfence.data.names import find_column
@@ -21,6 +20,7 @@ from ringfence.series.detector import Scan, WindowDetector
 from ringfence.series.grid import Series
 from ringfence.series.inputs import channel_names, choosing_advice, clock_of, from_rows, with_time_index_as_column
 from ringfence.series.notes import gathering_notes, tell
+from ringfence.series.turns import map_series
 
 Key = tuple[str, ...]  # a series' value in each of the columns that tell series apart
 
@@ -125,7 +125,8 @@ class Fleet:
         keys = [tuple(map(str, member["key"])) for member in state["members"]]
         if not keys or any(len(key) != len(by) for key in keys):
             raise InputError("The stored fleet is damaged. Fit it again.")
-        detectors = parallel_map(lambda member: WindowDetector.from_state(member["detector"]), state["members"])
+        stored = [member["detector"] for member in state["members"]]
+        detectors = map_series(WindowDetector.from_state, stored, len(stored[0]["training"][0]["values"]))
         time = None if state["time"] is None else str(state["time"])
         self = cls(by, replace(detectors[0]), time=time, columns=list(map(str, state["columns"])))
         self.members = dict(zip(keys, detectors, strict=True))
@@ -172,7 +173,8 @@ class Fleet:
         results: dict[Key, Result] = {}
         failures: dict[Key, InputError] = {}
         notes = []
-        for key, (result, own_notes) in zip(keys, parallel_map(attempt, keys), strict=True):
+        attempts = map_series(attempt, keys, len(table.frame) / len(table.rows))
+        for key, (result, own_notes) in zip(keys, attempts, strict=True):
             notes += [f"{self.label(key)}: {note}" for note in own_notes]
             if isinstance(result, InputError):
                 failures[key] = result
@@ -205,7 +207,7 @@ class Fleet:
 
     def named(self, key: Key, spans: pl.DataFrame, threshold: float) -> pl.DataFrame:
         """One series' spans, after columns that say which it is. A name that the spans have too gets `input_`."""
-        spans = spans.with_columns(threshold=pl.lit(threshold, pl.Float64))
+        spans = spans.hstack([pl.Series("threshold", [threshold] * len(spans), pl.Float64)])
         names = [f"input_{name}" if name in spans.columns else name for name in self.names]
         keys = [pl.Series(name, [value] * len(spans), pl.String) for name, value in zip(names, key, strict=True)]
         return pl.DataFrame([*keys, *spans])

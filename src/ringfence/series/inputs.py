@@ -64,7 +64,7 @@ def choosing_advice() -> str:
 
 def from_rows(frame: pl.DataFrame, clock: Clock | None, channels: tuple[str, ...], advice: str = "") -> Series:
     """The series in the `channels` of some rows, whose times are read already."""
-    chosen = frame.select(pl.selectors.by_name(channels))
+    chosen = pl.DataFrame([frame[name] for name in channels])
     values, symbols = _encode(chosen, advice)
     if missing := int(np.isnan(values).sum()):
         tell(f"{missing:,} values are missing or infinite. Short gaps are bridged, and long ones are skipped.")
@@ -73,11 +73,11 @@ def from_rows(frame: pl.DataFrame, clock: Clock | None, channels: tuple[str, ...
     if clock is None:
         return Series(values, channels, symbols, np.arange(len(values)), blanks=blanks)
     # Hosts may be numbered, and then pass for a channel. That shows only if their rows share times.
-    others = frame.drop(pl.selectors.by_name(clock.name, *channels))
+    others = [column for column in frame if column.name not in (clock.name, *channels)]
     if len(channels) > 1 and len(np.unique(clock.ticks)) <= len(frame) / 2:
-        others = others.hstack([column for column in chosen if _tells_rows_apart(column, clock)])
+        others += [column for column in chosen if _tells_rows_apart(column, clock)]
     placed = place_rows(clock, values, others, are_symbols=symbols is not None)
-    times = frame[clock.name].gather(placed.order)
+    times = frame[clock.name][placed.order]
     return Series(placed.values, channels, symbols, placed.points, times, placed.seconds, placed.step, blanks)
 
 
@@ -165,11 +165,16 @@ def _is_number(column: pl.Series) -> bool:
     return column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)
 
 
+def as_numbers(columns: Sequence[pl.Series]) -> np.ndarray:
+    """Points by channels, with NaN for all that is missing or infinite."""
+    values = np.column_stack([column.cast(pl.Float64).to_numpy() for column in columns])
+    return np.where(np.isfinite(values), values.clip(-LARGEST, LARGEST), np.nan)
+
+
 def _encode(frame: pl.DataFrame, advice: str) -> tuple[np.ndarray, tuple[str, ...] | None]:
     """The `values` and `symbols` of a `Series`."""
     if all(_is_number(column) or _is_blank(column) for column in frame):
-        values = frame.cast(pl.Float64).to_numpy()
-        return np.where(np.isfinite(values), values.clip(-LARGEST, LARGEST), np.nan), None
+        return as_numbers(list(frame)), None
     if frame.width > 1:
         raise InputError(
             f"A series is columns of numbers or one column of symbols, not {listing(frame.columns)}. {advice}"

@@ -13,9 +13,10 @@ from ringfence.errors import InputError
 from ringfence.series.clock import Clock, read_clock
 from ringfence.series.detector import WindowDetector
 from ringfence.series.fleet import Fleet, Key, rows_by_key
+from ringfence.series.inputs import as_numbers
 from ringfence.series.notes import tell
-from ringfence.series.sweep import LARGEST
-from ringfence.series.track import Track
+from ringfence.series.track import Outcome, Track
+from ringfence.series.turns import map_series
 
 LEAST_FOR_SECOND_OPINION = 3  # with so many series, one whose clock runs ahead does not make the others late
 ALERT_COLUMNS = ("start_time", "end_time", "peak_time", "score", "threshold", "channel", "view", "reason")
@@ -67,13 +68,23 @@ class Monitor:
                 return []
             times = rows[find_column(self._time, rows.columns)]
             clock = _from_1970(times)
-        values = np.column_stack([rows[name].cast(pl.Float64).to_numpy() for name in self._channels])
-        values = np.where(np.isfinite(values), values.clip(-LARGEST, LARGEST), np.nan)
+        values = as_numbers([rows[name] for name in self._channels])
 
         groups = rows_by_key(rows, self._fleet.names)
         if not self._has_begun and clock.seconds is not None:
             self._begin(groups, clock, times)
-        alerts = [self._add_to(key, clock.at(own), values[own], times[own]) for key, own in groups.items()]
+
+        def add_own_rows(key: Key) -> Outcome | InputError:
+            if key not in self._tracks:
+                return InputError("It is not in the model.")
+            own = groups[key]
+            try:
+                return self._tracks[key].add(clock.at(own), values[own], times[own])
+            except InputError as error:
+                return error
+
+        outcomes = map_series(add_own_rows, groups, len(rows) / max(len(groups), 1))
+        alerts = [self._settle(key, len(groups[key]), outcome) for key, outcome in zip(groups, outcomes, strict=True)]
         return [alert for alert in alerts if alert is not None]
 
     def wait(self, now: float) -> list[pl.DataFrame]:
@@ -96,24 +107,18 @@ class Monitor:
             tell(f"Skipped {count(lost, 'row')} with no time in {self._time!r}.")
         return rows.filter(is_timed)
 
-    def _add_to(self, key: Key, clock: Clock, values: np.ndarray, times: pl.Series) -> pl.DataFrame | None:
-        track = self._tracks.get(key)
-        if track is None:
-            self._pass_over(key, len(values), "It is not in the model.")
+    def _settle(self, key: Key, rows: int, outcome: Outcome | InputError) -> pl.DataFrame | None:
+        """The alert for what came of one series' `rows`, once those that were not judged are counted."""
+        if isinstance(outcome, InputError):
+            if not key:  # it is the only series
+                raise outcome
+            self._tracks.pop(key, None)
+            self._pass_over(key, rows, str(outcome))
             return None
-        late = track.late_rows
-        try:
-            spans = track.add(clock, values, times)
-        except InputError as error:
-            if not key:
-                raise
-            del self._tracks[key]
-            self._pass_over(key, len(values), str(error))
-            return None
-        if late := track.late_rows - late:
-            self.unjudged += late
-            tell(f"Skipped {count(late, 'row')} that came too late to be judged.")
-        return self._alert(key, spans)
+        if outcome.late_rows:
+            self.unjudged += outcome.late_rows
+            tell(f"Skipped {count(outcome.late_rows, 'row')} that came too late to be judged.")
+        return self._alert(key, outcome.events)
 
     def _pass_over(self, key: Key, rows: int, cause: str) -> None:
         self.unjudged += rows

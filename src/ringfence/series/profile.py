@@ -2,14 +2,15 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from ringfence._support.parallel import map_blocks, parallel_map
+from ringfence._support.parallel import kernel, map_blocks, parallel_map
 from ringfence.errors import InputError
 from ringfence.series.sliding import sliding_all
 from ringfence.series.sweep import ABSOLUTES, BAND, MISMATCHES, NEVER, PRODUCTS, SQUARES, Tile, Windows, prepare, sweep
@@ -27,6 +28,7 @@ DIAGONALS_PER_TASK = 4 * BAND  # enough work to outweigh merging a task's result
 # A tile's first row costs as much as `window` others, so a tile has many times that many rows.
 LEAST_TILE_ROWS = 2048
 TILE_ROWS_PER_POINT = 16
+PAIRS_PER_TASK = 4_000_000  # a few milliseconds of work
 
 
 def matrix_profile(series: Any, window: int) -> np.ndarray:
@@ -59,7 +61,7 @@ def matrix_profile(series: Any, window: int) -> np.ndarray:
         row_best = np.full((count, 1), NEVER)
         column_best = np.full(count, NEVER)
         tile = Tile(0, count, 0, count, first + diagonals.start, first + diagonals.stop)
-        sweep(windows, windows, metric.window, PRODUCTS, tile, row_best, column_best)
+        sweep(windows, windows, metric.window, PRODUCTS, [tile], row_best, column_best)
         with lock:
             np.maximum(best, np.maximum(row_best[:, 0], column_best), out=best)
 
@@ -81,13 +83,7 @@ class Metric:
 
     def windows(self, values: np.ndarray) -> Windows:
         """The windows of one channel. Those that hold NaN or infinity match nothing."""
-        known = np.isfinite(values)
-        if known.any():  # a gap repeats the value before it, so that the running sums pass through it unharmed
-            own_or_first = np.where(known, np.arange(len(values)), known.argmax())
-            filled = values[np.maximum.accumulate(own_or_first)]
-        else:
-            filled = np.zeros(len(values))
-        return prepare(filled, sliding_all(known, self.window), self.window, self.terms)
+        return prepare(values, sliding_all(np.isfinite(values), self.window), self.window, self.terms)
 
     def nearest(
         self,
@@ -102,22 +98,72 @@ class Metric:
 
         With `zone`, the two are of one series, and windows that start at most that far apart are not compared.
         """
-        best = np.full((len(rows), k), NEVER)
+
+        def compare(block: range) -> np.ndarray:
+            best = np.full((len(block), k), NEVER)
+            self._raise_best(query, reference, block, [stretches], zone, best)
+            return best
+
+        return self.distances(self._by_block(compare, rows))
+
+    def second_nearest_part(
+        self,
+        query: Windows,
+        references: Sequence[Windows],
+        rows: range,
+        parts: Sequence[Sequence[range]],
+        zone: int | None,
+    ) -> np.ndarray:
+        """As `nearest`, to the second nearest of some `parts`. Each is some stretches, in any of the `references`."""
+
+        def compare(block: range) -> np.ndarray:
+            best = np.full((len(parts) * len(block), 1), NEVER)
+            for reference in references:
+                self._raise_best(query, reference, block, parts, zone, best)
+            return _second_highest(best.reshape(len(parts), len(block)))
+
+        return self.distances(self._by_block(compare, rows))
+
+    def second_nearest_own_part(self, windows: Windows, parts: Sequence[range], zone: int) -> np.ndarray:
+        """As `second_nearest_part`, for all of a series against itself. Each pair is met once, in half the time."""
+        size = windows.size
+        best = np.full(len(parts) * size, NEVER)  # parts by windows; no two tiles write to the same place
+        tiles = []
+        for (earlier, rows), (later, columns) in combinations_with_replacement(enumerate(parts), 2):
+            places = (later * size + rows.start, earlier * size + columns.start)
+            tiles.append(Tile(rows.start, rows.stop, columns.start, columns.stop, zone + 1, size, *places))
+
+        def compare(some: slice) -> None:
+            sweep(windows, windows, self.window, self.terms, tiles[some], best.reshape(-1, 1), best)
+
+        map_blocks(compare, len(tiles), PAIRS_PER_TASK // max(map(len, parts)) ** 2 + 1)
+        return self.distances(_second_highest(best.reshape(len(parts), size)))
+
+    def _by_block(self, compare: Callable[[range], np.ndarray], rows: range) -> np.ndarray:
+        height = max(LEAST_TILE_ROWS, TILE_ROWS_PER_POINT * self.window)
+        blocks = [rows[top : top + height] for top in range(0, len(rows), height)]
+        return np.concatenate(parallel_map(compare, blocks or [rows]))
+
+    def _raise_best(
+        self,
+        query: Windows,
+        reference: Windows,
+        rows: range,
+        parts: Sequence[Sequence[range]],
+        zone: int | None,
+        best: np.ndarray,
+    ) -> None:
+        """`best` has the likenesses of all the `rows` to the first part, then those to the second, and so on."""
         far = query.size + reference.size
         sides = [(-far, far)] if zone is None else [(-far, -zone), (zone + 1, far)]
-        height = max(LEAST_TILE_ROWS, TILE_ROWS_PER_POINT * self.window)
-
-        def compare(top: int) -> None:
-            block = slice(top, top + height)
-            for stretch in stretches:
-                right = min(stretch.stop, reference.size)
-                for diagonals in sides:
-                    tile = Tile(rows[block].start, rows[block].stop, stretch.start, right, *diagonals)
-                    column_best = np.full(len(stretch), NEVER)
-                    sweep(query, reference, self.window, self.terms, tile, best[block], column_best)
-
-        parallel_map(compare, range(0, len(rows), height))
-        return self.distances(best)
+        tiles = [
+            Tile(rows.start, rows.stop, stretch.start, min(stretch.stop, reference.size), *side, number * len(rows))
+            for number, stretches in enumerate(parts)
+            for stretch in stretches
+            for side in sides
+        ]
+        unused_column_best = np.full(max([0, *(tile.right - tile.left for tile in tiles)]), NEVER)
+        sweep(query, reference, self.window, self.terms, tiles, best, unused_column_best)
 
     def profile(self, one: np.ndarray, values: np.ndarray) -> np.ndarray:
         """The distance from `one` window to each window of `values`."""
@@ -125,7 +171,7 @@ class Metric:
         row_best = np.full((1, 1), NEVER)
         column_best = np.full(windows.size, NEVER)
         tile = Tile(0, 1, 0, windows.size, 0, windows.size)
-        sweep(self.windows(one), windows, self.window, self.terms, tile, row_best, column_best)
+        sweep(self.windows(one), windows, self.window, self.terms, [tile], row_best, column_best)
         return self.distances(column_best)
 
     def distances(self, likeness: np.ndarray) -> np.ndarray:
@@ -139,3 +185,16 @@ class Metric:
         elif self.name == "euclidean":
             gap = np.sqrt(gap)
         return np.where(likeness > NEVER / 2, gap, np.inf)
+
+
+@kernel
+def _second_highest(table: np.ndarray) -> np.ndarray:
+    """Of each column."""
+    found = np.empty(table.shape[1])
+    for column in range(len(found)):
+        first = second = NEVER
+        for row in range(len(table)):
+            second = max(second, min(first, table[row, column]))
+            first = max(first, table[row, column])
+        found[column] = second
+    return found

@@ -1,15 +1,17 @@
 """What a series is compared with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
+from ringfence.series.features import measure
 from ringfence.series.gaps import BREAK
-from ringfence.series.quantiles import quantiles
+from ringfence.series.quantiles import quantile, quantiles
 
 PARTS = 8  # a window must be like two of these to be normal, so an anomaly and its one twin do not excuse each other
 SPREAD_QUANTILES = (0.01, 0.99)  # they leave a channel's spikes out of its spread
+USUAL_QUANTILE = 0.75  # a feature's usual size; the median would be 0 for a channel that mostly rests
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Reference:
     values: np.ndarray  # points by channels
     clean: bool  # False for the series itself, which may hold anomalies
     symbols: tuple[str, ...] | None = None
+    _usual_sizes: dict[tuple[str, int, int], float] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def breaks(self) -> np.ndarray:
@@ -44,6 +47,15 @@ class Reference:
     def spreads(self) -> list[float]:
         """For each channel, the range of its values less the extremes."""
         return [_spread(channel) for channel in self.values.T]
+
+    def usual_size(self, feature: str, channel: int, window: int) -> float:
+        """What a feature usually is in one channel. Two views ask for each, so the answer is kept."""
+        key = (feature, channel, window)
+        if key not in self._usual_sizes:
+            sizes = measure(feature, self.values[:, channel], window)
+            sizes = sizes[np.isfinite(sizes)]
+            self._usual_sizes[key] = float(quantile(sizes, USUAL_QUANTILE) or sizes.mean()) if len(sizes) else 0.0
+        return self._usual_sizes[key]
 
 
 def _spread(channel: np.ndarray) -> float:

@@ -54,7 +54,8 @@ class Schedule:
         if step > LONGEST_STEP or np.ptp(seconds) < least_days * DAY:
             return cls(np.full((WEEK, per_day), True), step)
         slots = Slots.of(seconds[seconds > seconds.max() - most_days * DAY], per_day)
-        seen = np.unique(slots.day * per_day + slots.slot)
+        cells = slots.day * per_day + slots.slot
+        seen = cells.min() + np.flatnonzero(np.bincount(cells - cells.min()))  # each once, in order
 
         def by_weekday(cells: np.ndarray) -> np.ndarray:
             day, slot = np.divmod(cells, per_day)

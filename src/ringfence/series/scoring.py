@@ -11,7 +11,8 @@ from ringfence._support.parallel import parallel_map
 from ringfence._support.progress import task
 from ringfence.series.calibration import Calibration, excess, threshold
 from ringfence.series.reference import Reference
-from ringfence.series.spans import SPAN, peaks, to_points
+from ringfence.series.sliding import covering_means
+from ringfence.series.spans import SPAN, peaks
 from ringfence.series.views import View
 
 # A view's scores are divided by a discount: its second peak against the ordinary, to a power and within bounds.
@@ -120,7 +121,7 @@ class Panel:
         if self.hop > 1:
             is_scored = np.arange(len(by_window)) % self.hop == 0
             by_window = np.where(is_scored, by_window, np.nan)
-        scores, windows = to_points(by_window, view.length)
+        scores, windows = covering_means(by_window, view.length)
         cover = np.minimum(windows * (self.hop / view.length), 1)
         return PointScores(scores, cover)
 

@@ -13,7 +13,8 @@ import numpy as np
 from ringfence._support.parallel import parallel_map
 from ringfence.series.profile import Metric
 from ringfence.series.quantiles import quantiles
-from ringfence.series.spans import peaks, to_points
+from ringfence.series.sliding import covering_means
+from ringfence.series.spans import peaks
 from ringfence.series.sweep import Windows
 
 ALL_PAIRS = 2_500_000_000  # up to so many pairs of windows, all are compared: 50,000 points against themselves
@@ -44,9 +45,8 @@ class Search:
     k: int | None
     zone: int | None
     stride: int  # points from one window of the query to the next
-    is_hasty: bool = (
-        False  # as one of the default's many views: it takes a smaller sample, and stops if nothing stands out
-    )
+    # One of the default's many views takes a smaller sample, and stops if nothing stands out.
+    is_hasty: bool = False
 
     @property
     def parts(self) -> list[range]:
@@ -61,7 +61,7 @@ class Search:
         pairs, least_sample = (ALL_PAIRS // HASTE, LEAST_SAMPLE // 2) if self.is_hasty else (ALL_PAIRS, LEAST_SAMPLE)
         sample = max(pairs // (self.query.size * self.stride), least_sample) // len(self.references)
         if sample >= self.edges[-1]:
-            return self.distances(range(self.query.size), self.heads(self.longest_part)), True
+            return self._from_all_pairs(), True
         # A small sample is taken from fewer parts, as a short stretch is slow to search and may hold no whole period.
         every = FEW_PARTS if self.is_hasty and len(self.parts) > 2 * FEW_PARTS else 1
         first_reach = min(sample // len(self.parts[::every]), self.longest_part - 1)
@@ -81,23 +81,24 @@ class Search:
 
     def distances(self, rows: range, stretches: Sequence[range]) -> np.ndarray:
         """The distances of the query's `rows`, if the references had only these `stretches`."""
-        if self.k is not None:
-            return self._kth_nearest(rows, stretches, self.k)
-        first = np.full(len(rows), np.inf)
-        second = np.full(len(rows), np.inf)
-        for part in self.parts:
-            overlaps = [range(max(each.start, part.start), min(each.stop, part.stop)) for each in stretches]
-            within = [overlap for overlap in overlaps if overlap]
-            if within:
-                nearest = self._kth_nearest(rows, within, 1)
-                second = np.minimum(second, np.maximum(first, nearest))
-                first = np.minimum(first, nearest)
-        return second
+        if self.k is None:
+            parts = [_overlaps(part, stretches) for part in self.parts]
+            return self.metric.second_nearest_part(self.query, self.references, rows, parts, self.zone)
+        by_phase = [
+            self.metric.nearest(self.query, phase, rows, stretches, self.k, self.zone)[:, -1]
+            for phase in self.references
+        ]
+        return np.min(by_phase, axis=0)
 
-    def _kth_nearest(self, rows: range, stretches: Sequence[range], k: int) -> np.ndarray:
-        """In whichever phase it is least."""
-        by_phase = [self.metric.nearest(self.query, phase, rows, stretches, k, self.zone) for phase in self.references]
-        return np.min([distances[:, -1] for distances in by_phase], axis=0)
+    def _from_all_pairs(self) -> np.ndarray:
+        if self.k is None and self.zone is not None and len(self.references) == 1:
+            return self.metric.second_nearest_own_part(self.query, self.parts, self.zone)
+        return self.distances(range(self.query.size), self.heads(self.longest_part))
+
+
+def _overlaps(part: range, stretches: Sequence[range]) -> list[range]:
+    overlaps = [range(max(each.start, part.start), min(each.stop, part.stop)) for each in stretches]
+    return [overlap for overlap in overlaps if overlap]
 
 
 class _Bounds:
@@ -177,7 +178,7 @@ class _Bounds:
         np.minimum(held, self.search.distances(rows, stretches), out=held)
 
     def _point_scores(self) -> np.ndarray:
-        scores, _ = to_points(self.distances, self.window)
+        scores, _ = covering_means(self.distances, self.window)
         return np.nan_to_num(scores)
 
     def _block_heights(self, points: np.ndarray) -> np.ndarray:

@@ -67,29 +67,70 @@ def sliding_all(holds: np.ndarray, window: int) -> np.ndarray:
     return sliding(LOWEST, holds, window) > 0
 
 
+def covering_means(scores: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each point, the mean score of the windows that hold it (NaN if none has a score), and their number."""
+    return _covering_means(np.array(scores, float), window)
+
+
+@kernel
+def _covering_means(scores: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
+    margin = window - 1  # the points at either end have fewer windows, which is as if some had no score
+    known_scores = np.zeros(len(scores) + 2 * margin)
+    is_scored = np.zeros(len(scores) + 2 * margin)
+    for start in range(len(scores)):
+        if np.isfinite(scores[start]):
+            known_scores[margin + start] = scores[start]
+            is_scored[margin + start] = 1
+    means = np.empty(len(scores) + margin)
+    counts = np.empty(len(scores) + margin)
+    _slide(np.int64(SUM), known_scores, window, means)
+    _slide(np.int64(SUM), is_scored, window, counts)
+    for point in range(len(means)):
+        means[point] /= counts[point]
+    return means, counts
+
+
+@kernel
+def local_tops(heights: np.ndarray, reach: int) -> np.ndarray:
+    """The points above 0 that no other within `reach` is higher than."""
+    size = len(heights)
+    with_margins = np.zeros(size + 2 * reach)
+    for point in range(size):
+        with_margins[reach + point] = heights[point]
+    highest_nearby = np.empty(size)
+    _slide(np.int64(HIGHEST), with_margins, 2 * reach + 1, highest_nearby)
+    found = np.empty(size, np.int64)
+    count = 0
+    for point in range(size):
+        if heights[point] > 0 and heights[point] == highest_nearby[point]:
+            found[count] = point
+            count += 1
+    return found[:count]
+
+
+@kernel
 def moments(values: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
     """Each window's mean less its first point, and its norm about the mean. An offset changes neither."""
     count = len(values) - window + 1
-    blocks = _blocks(values, window)
-    anchor = blocks[:-1, -1:]  # a point of every window that starts in the block
-    ends = blocks[:-1] - anchor
-    starts = blocks[1:] - anchor
-    total = _join(np.add, ends, starts)[:count]
-    squares = _join(np.add, ends**2, starts**2)[:count]
-    first_points = ends.ravel()[:count]
-    squares_about_mean = np.maximum(squares - total**2 / window, 0)
-    return total / window - first_points, np.sqrt(squares_about_mean)
+    leads = np.empty(count)
+    norms = np.empty(count)
+    end_totals = np.empty(window)  # from each point of a block to its end
+    end_squares = np.empty(window)
+    for block in range(0, count, window):
+        anchor = values[block + window - 1]  # a point of every window that starts in the block
+        total = squares = 0.0
+        for place in range(window - 1, -1, -1):
+            total += values[block + place] - anchor
+            squares += (values[block + place] - anchor) ** 2
+            end_totals[place] = total
+            end_squares[place] = squares
 
-
-def _blocks(values: np.ndarray, window: int) -> np.ndarray:
-    """The values in rows of `window`, filled up with at least one zero."""
-    return padded(values, 0, window - len(values) % window).reshape(-1, window)
-
-
-def _join(operation: np.ufunc, ends: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """For each point of `ends`, `operation` from it to its row's end, and over `starts` up to the same place."""
-    joined = np.empty(ends.shape)
-    operation.accumulate(ends[:, ::-1], axis=1, out=joined[:, ::-1])
-    in_next_block = operation.accumulate(starts[:, :-1], axis=1)
-    operation(joined[:, 1:], in_next_block, out=joined[:, 1:])
-    return joined.ravel()
+        total = squares = 0.0  # of the window's points in the next block; the anchor adds nothing
+        for start in range(block, min(block + window, count)):
+            total += values[start + window - 1] - anchor
+            squares += (values[start + window - 1] - anchor) ** 2
+            whole_total = end_totals[start - block] + total
+            whole_squares = end_squares[start - block] + squares
+            leads[start] = whole_total / window - (values[start] - anchor)
+            norms[start] = np.sqrt(max(whole_squares - whole_total**2 / window, 0.0))
+    return leads, norms

@@ -1,9 +1,9 @@
-"""From the scores of windows to those of points, and from those to spans."""
+"""From the scores of points to spans."""
 
 import numpy as np
 
 from ringfence._support.parallel import kernel
-from ringfence.series.sliding import HIGHEST, padded, sliding, sliding_sum
+from ringfence.series.sliding import local_tops
 
 # A span of points, and the view that found it: its number and its window's length.
 SPAN = np.dtype(
@@ -20,23 +20,9 @@ EDGE_HEIGHT = 0.5  # a span ends below this share of its peak, as the width of a
 SUSTAINED = 3  # beside a higher span, a span must last this many windows to be more than its shoulder
 
 
-def to_points(scores: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each point, the mean score of the windows that hold it (NaN if none has a score), and their number."""
-
-    def sum_by_point(by_window: np.ndarray) -> np.ndarray:
-        return sliding_sum(padded(by_window, window - 1, window - 1), window)
-
-    is_scored = np.isfinite(scores)
-    total = sum_by_point(np.where(is_scored, scores, 0))
-    count = sum_by_point(is_scored)
-    mean = np.divide(total, count, out=np.full(len(count), np.nan), where=count > 0)
-    return mean, count
-
-
 def tops(heights: np.ndarray, reach: int) -> np.ndarray:
     """The points above 0 that no other within `reach` is higher than, highest first."""
-    highest_nearby = sliding(HIGHEST, padded(heights, reach, reach), 2 * reach + 1)
-    found = np.flatnonzero((heights == highest_nearby) & (heights > 0))
+    found = local_tops(heights, reach)
     return found[np.argsort(-heights[found], kind="stable")]
 
 

@@ -6,6 +6,7 @@ loops have no branch. All sums are float64. Indices in those loops are unsigned,
 end, and the test for that prevents vectorising.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from numba.extending import intrinsic
 
 from ringfence._support.parallel import fast_kernel, kernel
 from ringfence.series.sliding import moments
+from ringfence.series.turns import out_of_turn
 
 PRODUCTS, SQUARES, ABSOLUTES, MISMATCHES = range(4)  # what is summed over a pair of windows
 NEVER = -1e300  # the bias of a window that must match nothing
@@ -50,27 +52,72 @@ class Tile(NamedTuple):
     right: int
     first_diagonal: int
     end_diagonal: int
+    row_place: int = 0  # where the results of its first row go
+    column_place: int = 0  # and those of its first column
 
 
 def prepare(values: np.ndarray, usable: np.ndarray, window: int, terms: int) -> Windows:
-    """`values` must be finite. `usable` says which windows may be matched."""
-    # There is one more point, and so one more window, for the step after the last one.
-    values = np.append(values, values[-1]).clip(-LARGEST, LARGEST)
+    """`usable` says which windows may be matched."""
+    values = _without_gaps(np.array(values, float))
     lead, norm = moments(values, window)
-    entering = values[window:]
-    change = (entering - values[:-window]) / 2
-    balance = entering - values[1 : len(lead)] - lead[1:] - lead[:-1]
-
-    if terms == PRODUCTS:
-        varies = norm > 0
-        scale = np.divide(1, norm, out=np.zeros(len(norm)), where=varies)
-        bias = np.where(varies, 0, FLAT_BIAS)
-    else:
-        scale = np.ones(len(norm))
-        bias = np.zeros(len(norm))
-    bias = np.where(usable, bias[:-1], NEVER)
-    biased = np.append(0, np.cumsum(bias != 0))
+    change, balance = _steps(values, lead)
+    scale, bias, biased = _weights(norm, usable, terms)
     return Windows(values, lead, change, balance, scale, bias, biased, _restarts(norm))
+
+
+@kernel
+def _without_gaps(values: np.ndarray) -> np.ndarray:
+    """A gap repeats the value before it, so that the running sums pass through it unharmed.
+
+    There is one more point, and so one more window, for the step after the last one.
+    """
+    last_known = 0.0
+    for value in values:  # a gap at the start takes the first value after it
+        if np.isfinite(value):
+            last_known = value
+            break
+    filled = np.empty(len(values) + 1)
+    for point in range(len(filled)):
+        if point < len(values) and np.isfinite(values[point]):
+            last_known = values[point]
+        filled[point] = min(max(last_known, -LARGEST), LARGEST)
+    return filled
+
+
+@kernel
+def _steps(values: np.ndarray, lead: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The `change` and the `balance` of `Windows`."""
+    count = len(lead) - 1
+    window = len(values) - count
+    change = np.empty(count)
+    balance = np.empty(count)
+    for start in range(count):
+        entering = values[start + window]
+        change[start] = (entering - values[start]) / 2
+        balance[start] = entering - values[start + 1] - lead[start + 1] - lead[start]
+    return change, balance
+
+
+@kernel
+def _weights(norm: np.ndarray, usable: np.ndarray, terms: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The `scale`, the `bias` and the `biased` of `Windows`."""
+    count = len(usable)
+    scale = np.empty(count)
+    bias = np.empty(count)
+    biased = np.empty(count + 1, np.int64)
+    biased[0] = 0
+    for start in range(count):
+        scale[start] = 1.0
+        bias[start] = 0.0
+        if terms == PRODUCTS and norm[start] > 0:
+            scale[start] = 1 / norm[start]
+        elif terms == PRODUCTS:
+            scale[start] = 0.0
+            bias[start] = FLAT_BIAS
+        if not usable[start]:
+            bias[start] = NEVER
+        biased[start + 1] = biased[start] + (bias[start] != 0)
+    return scale, bias, biased
 
 
 @kernel
@@ -148,15 +195,45 @@ def _keep_if_among_best(best: np.ndarray, row: int, likeness: float) -> None:
         likeness = min(held, likeness)
 
 
-@fast_kernel
 def sweep(
+    rows: Windows,
+    columns: Windows,
+    window: int,
+    terms: int,
+    tiles: Sequence[Tile],
+    row_best: np.ndarray,
+    column_best: np.ndarray,
+) -> None:
+    """Compare the windows of `rows` with those of `columns`, within some tiles.
+
+    Raises `row_best` (each row's k highest likenesses, descending) and `column_best` (each column's highest).
+    All the tiles go to one call of the kernel, as other threads gain nothing from a call that is over at once.
+    """
+    corners = np.array(tiles, np.int64).reshape(-1, len(Tile._fields))
+    with out_of_turn():
+        _sweep_tiles(rows, columns, window, terms, corners, row_best, column_best)
+
+
+@fast_kernel
+def _sweep_tiles(
+    rows: Windows,
+    columns: Windows,
+    window: int,
+    terms: int,
+    tiles: np.ndarray,
+    row_best: np.ndarray,
+    column_best: np.ndarray,
+) -> None:
+    for number in range(len(tiles)):
+        top, bottom, left, right, first_diagonal, end_diagonal, row_place, column_place = tiles[number]
+        tile = Tile(top, bottom, left, right, first_diagonal, end_diagonal, row_place, column_place)
+        _sweep_tile(rows, columns, window, terms, tile, row_best, column_best)
+
+
+@fast_kernel
+def _sweep_tile(
     rows: Windows, columns: Windows, window: int, terms: int, tile: Tile, row_best: np.ndarray, column_best: np.ndarray
 ) -> None:
-    """Compare the windows of `rows` with those of `columns`, within a tile.
-
-    Raises `row_best` (each row's k highest likenesses, descending) and `column_best` (each column's highest). Both
-    start at the tile's corner.
-    """
     values, lead, change, balance, scale, bias, biased, restart = columns
     k = row_best.shape[1]
     most = _most_per_point(terms)
@@ -189,8 +266,8 @@ def sweep(
             width = uint64(high - low)
             slot = uint64(low - row - band)  # where column `low` is in `sums`
             start = uint64(low)  # in the arrays of `columns`
-            out = uint64(low - tile.left)  # and in `column_best`
-            place = row - tile.top
+            out = uint64(tile.column_place + low - tile.left)  # and in `column_best`
+            place = tile.row_place + row - tile.top
             best = NEVER
 
             # Usually no window is flat or unusable. One pass then reads the sums and moves them to the next row.

@@ -38,6 +38,7 @@ COMMON_MARGIN = 1.25  # and so is one this many times as high
 TILTS = np.geomspace(0.05, 30, 40)  # the exponents that Chernoff's bound tries, for points of size 1 at most
 CHERNOFF_SLACK = 10  # about how many times the bound overstates a chance this far out
 BINS = 65  # odd, so that 0 is the middle of one
+GROWTH = np.exp(np.outer(TILTS, np.linspace(-1, 1, BINS)))  # what a point in each bin adds to the bound, at each tilt
 
 
 @dataclass(frozen=True)
@@ -95,14 +96,15 @@ def _come_in_spells(is_high: np.ndarray) -> bool:
 def _without_storms(sizes: np.ndarray) -> np.ndarray:
     """The sizes, less the few stretches that hold far more than their part of the very highest."""
     share = _edge_share(len(sizes), LEAST_SHARE)
-    blocks = np.array_split(sizes, STORM_BLOCKS)
-    for _ in range(MOST_STORMS):
-        edge = quantile(sizes, 1 - share)
-        counts = np.array([(block > edge).sum() for block in blocks])
-        if counts.max() <= STORM * max(counts.mean(), LEAST_PART):
+    short, longer_blocks = divmod(len(sizes), STORM_BLOCKS)
+    block = np.repeat(np.arange(STORM_BLOCKS), short + (np.arange(STORM_BLOCKS) < longer_blocks))
+    for storms in range(MOST_STORMS):
+        counts = np.bincount(block[sizes > quantile(sizes, 1 - share)], minlength=STORM_BLOCKS)
+        if counts.max() <= STORM * max(counts.sum() / (STORM_BLOCKS - storms), LEAST_PART):
             break
-        del blocks[counts.argmax()]
-        sizes = np.concatenate(blocks)
+        is_kept = block != counts.argmax()
+        sizes = sizes[is_kept]
+        block = block[is_kept]
     return sizes
 
 
@@ -130,8 +132,7 @@ def _highest_by_chance(points: np.ndarray, width: int) -> float:
     bins = np.rint((points / largest + 1) * (BINS // 2)).astype(int)
     shares = np.bincount(bins, minlength=BINS) / len(points)
     rarity = log(CHANCES_PER_STRETCH * len(points) / width / USUAL_RATE / CHERNOFF_SLACK)
-    growth = np.exp(np.outer(TILTS, np.linspace(-1, 1, BINS)))
-    by_side = [((np.log(growth @ side) + rarity / width) / TILTS).min() for side in (shares, shares[::-1])]
+    by_side = [((np.log(GROWTH @ side) + rarity / width) / TILTS).min() for side in (shares, shares[::-1])]
     return largest * float(max(by_side))
 
 

@@ -1,6 +1,7 @@
 """One series as it arrives: its latest rows, and which of its events have been told."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,13 @@ from ringfence.series.signals import SILENCE
 KEPT_LEADS = 2  # the rows kept, in the judge's leads: windows need one to lead up to the other, which may still change
 
 
+class Outcome(NamedTuple):
+    """What came of some rows."""
+
+    events: pl.DataFrame | None  # the new ones
+    late_rows: int  # these came too late to be judged
+
+
 class Track:
     """Scans the latest rows whenever more come, and gives each event once, as soon as it passes the threshold."""
 
@@ -31,7 +39,6 @@ class Track:
         self._archived_until = -np.inf
         self._looked_at = -np.inf  # when silence was last looked for
         self._is_awaited = False
-        self.late_rows = 0
 
     @property
     def last_seen(self) -> float | None:
@@ -47,8 +54,9 @@ class Track:
         self._times = time.cast(pl.String)
         self._is_awaited = True
 
-    def add(self, clock: Clock, values: np.ndarray, times: pl.Series) -> pl.DataFrame | None:
-        """Any new events, once these rows are in. The `clock` must count from the same origin each time."""
+    def add(self, clock: Clock, values: np.ndarray, times: pl.Series) -> Outcome:
+        """Take in some rows. The `clock` must count from the same origin each time."""
+        late_rows = 0
         if self._is_awaited:
             self._clock, self._values, self._times = None, self._values[:0], self._times[:0]
             self._is_awaited = False
@@ -56,7 +64,7 @@ class Track:
         if self._clock is not None:
             if earlier >= KEPT_LEADS * self._judge.lead:  # what came before those rows is forgotten
                 is_timely = clock.ticks >= self._clock.ticks[0]
-                self.late_rows += int((~is_timely).sum())
+                late_rows = int((~is_timely).sum())
                 clock, values, times = clock.at(is_timely), values[is_timely], times.filter(is_timely)
             clock = self._clock.followed_by(clock)
         order = np.argsort(clock.ticks, kind="stable")
@@ -70,7 +78,7 @@ class Track:
         self._pass_days(series)
         kept = np.arange(len(order))[-KEPT_LEADS * self._judge.lead :]
         self._clock, self._values, self._times = self._clock.at(kept), self._values[kept], self._times[kept]
-        return events
+        return Outcome(events, late_rows)
 
     def wait(self, now: float) -> pl.DataFrame | None:
         """Any silence that has become an event by `now`, which is in the rows' own seconds."""
@@ -86,7 +94,7 @@ class Track:
     def _series(self) -> Series:
         assert self._clock is not None
         with gathering_notes():  # the same gaps would be reported with every new row
-            placed = place_rows(self._clock, self._values, pl.DataFrame(), are_symbols=False)
+            placed = place_rows(self._clock, self._values, [], are_symbols=False)
         channels = self._judge.sources[0].channels
         return Series(placed.values, channels, None, placed.points, self._times, placed.seconds, placed.step)
 

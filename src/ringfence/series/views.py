@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from ringfence.series.features import FEATURES, SECOND_DIFFERENCE, measure
 from ringfence.series.gaps import bridge
 from ringfence.series.habit import Habit
 from ringfence.series.profile import Metric
-from ringfence.series.quantiles import quantile
 from ringfence.series.reference import Reference
 from ringfence.series.search import Search
 from ringfence.series.sliding import sliding_mean
@@ -21,9 +19,8 @@ log = logging.getLogger(__name__)
 # Lengths double, so that an anomaly of any length within the ladder has a window of about its size.
 LENGTHS = (8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
 SYMBOL_LENGTHS = (2, 4, 8, 16)  # one wrong symbol already shows, so these start and end lower
-LEAST_WINDOWS = (
-    16  # a length is used if the reference holds so many windows end to end: one for each block to calibrate
-)
+# A length is used if the reference holds so many windows end to end: one for each block to calibrate.
+LEAST_WINDOWS = 16
 FALLBACK_WINDOWS = 4  # a reference too short for any length gets one that it holds so many times
 DETAIL = 32  # the automatic views average a longer window down to this many points, which saves most of the time
 PHASES = 4  # and meet the reference at so many offsets within each average, so that like windows nearly line up
@@ -42,8 +39,7 @@ ZNORM_RESOLUTION = 0.1  # standard deviations, at every point of a window
 CORRELATION_RESOLUTION = 0.005  # the same as for znorm: half its square
 HAMMING_RESOLUTION = 0.1  # well under one wrong symbol
 
-USUAL_QUANTILE = 0.75  # a feature's usual size; the median would be 0 for a channel that mostly rests
-FLAT_SHARE = 0.03  # of that size, below which all windows are about equally flat
+FLAT_SHARE = 0.03  # of a feature's usual size, below which all windows are about equally flat
 TINY = 1e-300  # keeps the logarithm finite for a channel that never moves
 
 NEED_A_LEVEL = ("level", "euclidean")  # these views would take every new level of a wandering channel for a fault
@@ -78,7 +74,8 @@ class FeatureView(View):
     side: int
 
     def scores(self, values: np.ndarray | None, top: int) -> np.ndarray:
-        feature = self._feature(self.reference.values if values is None else values)
+        values = self.reference.values if values is None else values
+        feature = measure(self.name, values[:, self.channel], self.length)
         if self._is_logarithmic:
             return -np.log(feature + FLAT_SHARE * self._usual + TINY)
         return self.side * feature
@@ -95,16 +92,9 @@ class FeatureView(View):
         """A range or a roughness cannot fall below 0, yet a tenth of the usual one is as odd as ten times it."""
         return self.side == LOW and self.name != "level"
 
-    def _feature(self, values: np.ndarray) -> np.ndarray:
-        return measure(self.name, values[:, self.channel], self.length)
-
-    @cached_property
+    @property
     def _usual(self) -> float:
-        feature = self._feature(self.reference.values)
-        feature = feature[np.isfinite(feature)]
-        if not len(feature):
-            return 0.0
-        return float(quantile(feature, USUAL_QUANTILE) or feature.mean())
+        return self.reference.usual_size(self.name, self.channel, self.length)
 
 
 @dataclass
