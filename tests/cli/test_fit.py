@@ -112,6 +112,9 @@ def test_unlabelled_rows_are_sorted_by_how_well_they_match_a_class(run):
     table.write_csv("loans.csv")
     text = run("fit loans.csv --label risk --like safe --nu 0.05 -o safe.fence").text
     assert re.search(r"held-out rows of the same class, the detector rejects [\d.]+%.*with no label 130", text)
+    printed = run("rules safe.fence").text
+    assert "% of the class)" in printed
+    assert "of normal rows" not in printed
 
     assert "anomal" not in run("check safe.fence loans.csv --sort -o sorted.csv").text
     ranked = pl.read_csv("sorted.csv")

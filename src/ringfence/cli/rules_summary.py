@@ -18,16 +18,18 @@ _INDENT = " " * 11
 def show_rules(model: Model, *, brief: bool) -> None:
     rules = model.rules
     verdict = "matches" if model.like else "is normal"
+    inside = "is inside the envelope and " if rules.envelope else ""
     title = f"Rules: {len(rules):,}, with {count(rules.n_conditions, 'condition')}"
     if not brief:
         heading(title)
-        paragraph(f"A row {verdict} if it is inside the envelope and meets all of at least one rule.", "dim")
-        for line in str(rules).split("\n"):
+        paragraph(f"A row {verdict} if it {inside}meets all of at least one rule.", "dim")
+        for line in (rules.text("the class") if model.like else str(rules)).split("\n"):
             say(f"  {line}", "cyan" if line.startswith("rule") else None)
         return
 
-    heading(f"{title}. A row {verdict} if it is inside the envelope and meets one rule")
-    main_rules = min(_MAIN_RULES, _MOST_LINES - len(rules))
+    heading(f"{title}. A row {verdict} if it {inside}meets one rule")
+    spare_lines = _MOST_LINES - len(rules)
+    main_rules = min(_MAIN_RULES, spare_lines)
     for number in range(1, min(len(rules), _MOST_LINES) + 1):
         for line in _lines_of(rules, number, is_main=number <= main_rules):
             say(line)

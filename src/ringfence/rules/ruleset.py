@@ -110,6 +110,10 @@ class RuleSet:
             first[any_broken(self.guards, view)] = 0
         return first
 
+    def outside_boxes(self, view: View) -> np.ndarray:
+        """The numbers of the rows that are outside the envelope or break every rule."""
+        return np.flatnonzero(first_rule(view.matrix, self.tables) == 0)
+
     def breaks_a_guard(self, X: Rows) -> np.ndarray:
         return any_broken(self.guards, self.view(X))
 
@@ -175,8 +179,7 @@ class RuleSet:
         """The rows, the numbers of those that no box allows, and their text."""
         require_polars()
         view = self.view(X)
-        outside = np.flatnonzero(first_rule(view.matrix, self.tables) == 0)
-        return view, outside, self.text_of(X if view.frame is None else view.frame)
+        return view, self.outside_boxes(view), self.text_of(X if view.frame is None else view.frame)
 
     def _accounts(self, X: Rows) -> tuple[np.ndarray, pl.DataFrame]:
         view, outside, text = self._judged(X)
@@ -228,11 +231,15 @@ class RuleSet:
         return isinstance(other, RuleSet) and self.to_json() == other.to_json() and not changed_lookups(self, other)
 
     def __str__(self) -> str:
+        return self.text()
+
+    def text(self, learned_from: str = "normal rows") -> str:
+        """The rules as they are printed. Each rule's share is one of the rows that they were `learned_from`."""
         lines = [wrap("envelope  ", map(describe, self.envelope), ",  ")] if self.envelope else []
         lines += [f"always    {guard}" for guard in self.guards]
         for number, rule in enumerate(self.rules, 1):
             name = f"{spell_name(rule.name)} " if rule.name else ""
-            lines.append(f"rule {number:<5}{name}({spell_share(rule.share)} of normal rows)")
+            lines.append(f"rule {number:<5}{name}({spell_share(rule.share)} of {learned_from})")
             conditions = [describe(condition) for condition in self.readable_groups[number]]
             lines.append(wrap(" " * 10, conditions or ["anything in the envelope"], " and "))
         return "\n".join(lines)

@@ -15,7 +15,6 @@ from ringfence.jobs.sample import Sample, compact, keys_at
 from ringfence.model import Model
 from ringfence.network.meters import Meter
 from ringfence.network.traffic import Traffic, plain_flows, seconds_of, shown
-from ringfence.rules.evaluator import first_rule
 from ringfence.rules.guards.judging import any_broken
 
 SAMPLE_ROWS = (5000, 50_000)  # the fewer, the wider the table
@@ -109,7 +108,7 @@ class Survey:
         rules = reading.model.rules
         rows, _ = reading.rows(batch)
         view = rules.view(rows)
-        outside = np.flatnonzero(first_rule(view.matrix, rules.tables) == 0)
+        outside = rules.outside_boxes(view)
         is_flagged = any_broken(rules.guards, view)
         is_severe = is_flagged.copy()  # A guard's mild alerts may add up.
         is_flagged[outside] = True
