@@ -9,7 +9,8 @@ from ringfence.export.policy import PORTS, Allowance, Limits, Policy
 from ringfence.export.scope import DHCP_PORTS, Scope
 from ringfence.network.meters import Quantity, recognise
 
-FRAME_OVERHEAD = 36  # at most: an empty UDP datagram of 28 bytes, padded to a frame of 60 and tagged for a VLAN
+# The most that a frame adds to a packet: an empty UDP datagram of 28 bytes is padded to 60, and tagged for a VLAN.
+FRAME_OVERHEAD = 36
 _SMALLEST_PACKET = 28
 # Once a sequence number wraps, Snort's `stream_size` is 2**32 less the true size. So it is trusted only below this.
 LARGEST_STREAM = 2**31 - 1
@@ -37,12 +38,14 @@ def breaches(policy: Policy, scope: Scope) -> Iterator[Breach]:
         allowances = [allowance for allowance in policy.allowances if allowance.transport == transport]
         judged = np.ones(PORTS, bool)
         for name, low, high in scope.exempt_ports:
-            judged[low : high + 1] &= name != transport
+            if name == transport:
+                judged[low : high + 1] = False
         kinds = _kinds_of_port(allowances)
         for special, client_ports, spared in _special_ports(transport, scope):
             for kind in np.flatnonzero(np.bincount(kinds[judged & special])).tolist():
                 group = judged & special & (kinds == kind)
-                reaching = [_in_units(a.limits, policy) for a in allowances if a.ports[group.argmax()]]
+                any_port = group.argmax()
+                reaching = [_in_units(each.limits, policy) for each in allowances if each.ports[any_port]]
                 yield from (Breach(transport, client_ports, group, limits, spared) for limits in _beyond(reaching))
 
 
@@ -56,7 +59,8 @@ def _kinds_of_port(allowances: Sequence[Allowance]) -> np.ndarray:
 
 def _special_ports(transport: str, scope: Scope) -> Iterator[tuple[np.ndarray, str, bool]]:
     """Classes of server ports, each with the client ports that are judged, and whether it is never dropped."""
-    numbers, rest = np.arange(PORTS), np.ones(PORTS, bool)
+    numbers = np.arange(PORTS)
+    rest = np.ones(PORTS, bool)
     if transport == "udp":
         for low, high in DHCP_PORTS.values():
             rest[low : high + 1] = False
@@ -75,7 +79,12 @@ def _beyond(allowed: Sequence[Limits]) -> list[Limits]:
     """
     corners: list[Limits] = [{}]
     for limits in allowed:
-        grown = (corner | {q: max(limit, corner.get(q, limit))} for corner in corners for q, limit in limits.items())
+        # To be outside this allowance too, a flow must also exceed one of its limits.
+        grown = [
+            corner | {counter: max(limit, corner.get(counter, limit))}
+            for corner in corners
+            for counter, limit in limits.items()
+        ]
         corners = []
         for new in grown:
             if not any(_implies(new, old) for old in corners):
@@ -100,4 +109,5 @@ def _in_units(limits: Limits, policy: Policy) -> Limits:
             most_packets = limits[size] // _SMALLEST_PACKET
             converted[size] += FRAME_OVERHEAD * min(most_packets, limits.get(count, most_packets))
     # Suricata counts packets in 32 bits, and bytes in 64.
-    return {counter: n for counter, n in converted.items() if n < 2 ** (63 if counter in _PACKETS_OF else 32) - 1}
+    largest = {counter: 2**63 - 1 if counter in _PACKETS_OF else 2**32 - 1 for counter in converted}
+    return {counter: limit for counter, limit in converted.items() if limit < largest[counter]}

@@ -31,7 +31,8 @@ def passes(condition: Condition, feature: Feature) -> pl.Expr:
     if feature.kind == "category":
         test = column.cast(pl.String).is_in(list(condition.values)) != condition.negated
     else:
-        number, (low, high) = _number(column), condition.span or (inf, -inf)
+        number = _number(column)
+        low, high = condition.span or (inf, -inf)
         test = number.is_between(float(low), float(high))
         if condition.values:
             test |= number.is_in([float(value) for value in condition.values])
@@ -42,7 +43,8 @@ def passes(condition: Condition, feature: Feature) -> pl.Expr:
 
 def _number(column: cs.Selector) -> pl.Expr:
     """Times count seconds, as they do in the library. Just one of these selectors finds the column."""
-    moment, length = column & (cs.date() | cs.datetime()), column & (cs.duration() | cs.time())
+    moment = column & (cs.date() | cs.datetime())
+    length = column & (cs.duration() | cs.time())
     return pl.coalesce(
         (column - cs.temporal()).cast(pl.Float64),
         moment.dt.epoch("us") / 1e6,

@@ -10,6 +10,7 @@ from ringfence._support.wording import count
 from ringfence.errors import InputError
 from ringfence.export.dialects import Dialect
 from ringfence.export.rows import plain_number
+from ringfence.export.sigma_sources import literal_text
 from ringfence.rules.incidents import Incident
 from ringfence.rules.signature import Signature, Term
 
@@ -118,8 +119,7 @@ def _ways(term: Term) -> Any:
         raise InputError(f"Sigma cannot name the column {field!r}: it has no way to quote a field.")
     ways: list[dict[str, Any]] = []
     if term.values:
-        literal = {ord(wildcard): f"\\{wildcard}" for wildcard in "\\*?"}
-        ways.append({field: [value.translate(literal) if isinstance(value, str) else value for value in term.values]})
+        ways.append({field: [literal_text(value) if isinstance(value, str) else value for value in term.values]})
     bounds = {"gte": term.low, "lte": term.high}
     if span := {f"{field}|{test}": plain_number(bound) for test, bound in bounds.items() if bound is not None}:
         ways.append(span)

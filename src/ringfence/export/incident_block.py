@@ -14,7 +14,9 @@ from ringfence.rules.incidents import Block, Incident
 
 _TRANSPORTS = {TCP: "tcp", UDP: "udp"}
 _ADDRESSES_A_LINE = 20  # Suricata refuses a long list.
-_FIRST_SID, _SIDS = 1_500_000_000, 500_000_000  # far from those of published rule sets
+# Signatures get their SIDs from this range, which lies far from those of published rule sets.
+_FIRST_SID = 1_500_000_000
+_SIDS = 500_000_000
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ def write(incident: Incident, target: str, enforce: bool = False) -> str:
         usage, rules = _iptables(matches, name, drops)
     else:
         usage, rules = [], _signatures(matches, key, drops, incident.incident)
-    return "".join(f"# {line}\n" for line in [*heading(incident), effect, *usage]) + "".join(f"{r}\n" for r in rules)
+    comments = [f"# {line}" for line in [*heading(incident), effect, *usage]]
+    return "\n".join([*comments, *rules, ""])
 
 
 def _matches(block: Block) -> Iterator[_Match]:
@@ -59,8 +62,9 @@ def _matches(block: Block) -> Iterator[_Match]:
         ends = [[str(address) for address in side if address.version == version] for side in (sources, destinations)]
         if (sources and not ends[0]) or (destinations and not ends[1]):
             continue
-        parts = (list(batched(side, _ADDRESSES_A_LINE, strict=False)) or [()] for side in ends)
-        for (some_sources, some_destinations), (protocol, port) in product(product(*parts), _services(block, version)):
+        from_lists, to_lists = (list(batched(side, _ADDRESSES_A_LINE, strict=False)) or [()] for side in ends)
+        services = _services(block, version)
+        for some_sources, some_destinations, (protocol, port) in product(from_lists, to_lists, services):
             found = True
             yield _Match(version, some_sources, some_destinations, protocol, port)
     if not found:
@@ -77,8 +81,9 @@ def _services(block: Block, version: int) -> list[tuple[int | None, int | None]]
     for protocol in sorted(filter(None, protocols)):
         if protocol in _TRANSPORTS:
             services += [(protocol, port) for port in block.ports or [None]]
-        elif block.sources:  # What a meter calls the port of another protocol is none.
-            services.append((ICMP[version == 6] if protocol in ICMP else protocol, None))
+        elif block.sources:  # Other protocols have no ports, whatever a meter writes in that column.
+            icmp = ICMP[0] if version == 4 else ICMP[1]
+            services.append((icmp if protocol in ICMP else protocol, None))
         else:
             raise InputError(
                 "This incident has flows without ports, such as ICMP, and names no source. A rule would cut all of "
@@ -103,7 +108,8 @@ def _nftables(matches: list[_Match], name: str, drops: bool) -> tuple[list[str],
         family = "ip" if match.version == 4 else "ip6"
         tests = [f"meta nfproto ipv{match.version}"]
         for side, addresses in ("saddr", match.sources), ("daddr", match.destinations):
-            tests += [f"{family} {side} {{ {', '.join(addresses)} }}"] if addresses else []
+            if addresses:
+                tests.append(f"{family} {side} {{ {', '.join(addresses)} }}")
         if match.port is not None:
             tests.append(f"{_TRANSPORTS[match.protocol or TCP]} dport {match.port}")
         elif match.protocol:
@@ -150,11 +156,11 @@ def _signatures(matches: list[_Match], key: int, drops: bool, number: int) -> li
             f"[{','.join(side)}]" if side else "any" for side in (match.sources, match.destinations)
         )
         transport = _TRANSPORTS.get(match.protocol or 0, "ip")
-        options = "flow:to_server;" + (f" ip_proto:{match.protocol};" if match.protocol and transport == "ip" else "")
+        options = f'msg:"Ringfence incident {number}"; flow:to_server;'
+        if match.protocol and transport == "ip":
+            options += f" ip_proto:{match.protocol};"
         port = "any" if match.port is None else match.port
-        lines.append(
-            f"{transport} {sources} any -> {destinations} {port} (" + f'msg:"Ringfence incident {number}"; {options}'
-        )
+        lines.append(f"{transport} {sources} any -> {destinations} {port} ({options}")
     first_sid = _FIRST_SID + key % _SIDS
     action = "drop" if drops else "alert"
     return [f"{action} {line} sid:{first_sid + at}; rev:1;)" for at, line in enumerate(dict.fromkeys(lines))]

@@ -18,6 +18,7 @@ from ringfence.export.policy import Allowance, Limits, Policy, ranges
 from ringfence.export.rows import plain_title
 from ringfence.export.scope import DHCP_PORTS, Network, Scope, of_family
 from ringfence.export.statement import comment
+from ringfence.network.meters import ICMP
 
 _RANGES_A_MATCH = 7  # multiport takes 15 numbers, and a range is two
 
@@ -66,7 +67,8 @@ def write(policy: Policy, scope: Scope, statement: list[str]) -> str:
 
 
 def _chains(policy: Policy, scope: Scope, version: int) -> dict[str, list[str]]:
-    name, limit = scope.name, f"-m limit --limit {LOGS_A_SECOND}/second --limit-burst {LOG_BURST}"
+    name = scope.name
+    limit = f"-m limit --limit {LOGS_A_SECOND}/second --limit-burst {LOG_BURST}"
     interfaces = [f"{side} {scope.interface} " for side in ("-i", "-o")] if scope.interface else [""]
     ends = _either_end(scope.hosts, version) if scope.hosts else [""]
     return {
@@ -89,7 +91,7 @@ def _chains(policy: Policy, scope: Scope, version: int) -> dict[str, list[str]]:
 
 
 def _judge(policy: Policy, scope: Scope, version: int) -> Iterator[str]:
-    yield from ("-p 1 -j RETURN", "-p 58 -j RETURN")
+    yield from (f"-p {protocol} -j RETURN" for protocol in ICMP)
     dhcp = ":".join(map(str, DHCP_PORTS[version]))
     yield f"-p udp --sport {dhcp} --dport {dhcp} -j RETURN"
     yield from (f"{hosts}-j RETURN" for hosts in _either_end(scope.exempt_hosts, version))

@@ -11,10 +11,11 @@ from ringfence.export.netfilter import (
     REPORTED,
     SERVER_PORT,
 )
-from ringfence.export.policy import Allowance, Policy, ranges
+from ringfence.export.policy import Allowance, Limits, Policy, ranges
 from ringfence.export.rows import plain_title
 from ringfence.export.scope import DHCP_PORTS, Network, Scope, of_family
 from ringfence.export.statement import comment
+from ringfence.network.meters import ICMP
 
 _HOOKS = {"input": ("iifname",), "forward": ("iifname", "oifname"), "output": ("oifname",)}
 
@@ -58,7 +59,7 @@ def _hook(hook: str, scope: Scope) -> Iterator[str]:
 
 
 def _judge(policy: Policy, scope: Scope) -> Iterator[str]:
-    yield "meta l4proto { 1, 58 } return"
+    yield f"meta l4proto {_set(ICMP)} return"
     for version, ports in DHCP_PORTS.items():
         yield f"meta nfproto ipv{version} udp sport {_set(ports)} udp dport {_set(ports)} return"
     yield from (f"{hosts}return" for hosts in _either_end(scope.exempt_hosts))
@@ -71,9 +72,17 @@ def _judge(policy: Policy, scope: Scope) -> Iterator[str]:
     yield "ct packets 0 counter name packets_uncounted"
     for allowance in policy.allowances:
         title = plain_title(policy.rules, allowance.rule)
-        limits = "".join(f" ct {' '.join(CONNTRACK_COUNTERS[q])} <= {limit}" for q, limit in allowance.limits.items())
+        limits = _within(allowance.limits)
         yield from (f'{match}{limits} return comment "{title}"' for match in _matches(allowance))
     yield "goto outside"
+
+
+def _within(limits: Limits) -> str:
+    matches = ""
+    for counter, limit in limits.items():
+        direction, unit = CONNTRACK_COUNTERS[counter]
+        matches += f" ct {direction} {unit} <= {limit}"
+    return matches
 
 
 def _outside(scope: Scope) -> Iterator[str]:

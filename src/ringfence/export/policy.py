@@ -100,6 +100,7 @@ class Policy:
             elif allowance.transport != "tcp":
                 continue  # rows that name no protocol are held to TCP's limits, which are the strictest
             if port and not allowance.ports.all():
+                # A condition has one range, so the longest run of ports gets it, and the others are listed.
                 low, high = max(runs(allowance.ports), key=lambda run: run[1] - run[0])
                 others = (p for p in np.flatnonzero(allowance.ports).tolist() if not low <= p <= high)
                 conditions.append(Condition(port.name, (low, high), tuple(others)))
@@ -126,13 +127,17 @@ def _columns(rules: RuleSet, target: str) -> dict[Quantity, Feature]:
             f"The rules use columns that {target} cannot see, or would measure differently: {first_few(unseen, 6)}. "
             f"Fit a model on what it can see, with {fit_for}, or export this one to sql or sigma."
         )
-    return {q: feature for q, feature in seen.items() if q in ("protocol", "port", *FILTERS[target].counters)}
+    tested = "protocol", "port", *FILTERS[target].counters
+    return {quantity: feature for quantity, feature in seen.items() if quantity in tested}
 
 
 def _allowances(
     rule: int, conditions: Sequence[Condition], columns: dict[Quantity, Feature], counted: tuple[int, ...] | None
 ) -> Iterator[Allowance]:
-    protocols, ports, portless = set(range(256)), np.ones(PORTS, bool), True
+    """What one rule's `conditions` allow of TCP, of UDP and of the other protocols. Only `counted` ones have limits."""
+    protocols = set(range(256))
+    ports = np.ones(PORTS, bool)
+    allows_no_port = True
     limits: Limits = {}
     for quantity, feature in columns.items():
         own = [condition for condition in conditions if condition.feature == feature.name]
@@ -141,17 +146,23 @@ def _allowances(
             protocols = set(np.array(numbers)[_passing(own, feature, cells)].tolist())
         elif quantity == "port":
             ports = _passing(own, feature, np.arange(PORTS))
-            portless = bool(ports[0]) or all(condition.missing for condition in own)  # how meters write "no port"
+            # For a flow without ports, meters write 0 or nothing.
+            allows_no_port = bool(ports[0]) or all(condition.missing for condition in own)
         elif (limit := min(map(upper_bound, own), default=inf)) < _UNREACHABLE:
             limits[quantity] = floor(limit)
     if any(limit < 0 for limit in limits.values()):
         return
 
     everywhere = np.ones(PORTS, bool)
-    others = OTHER_PROTOCOLS if portless else {_SCTP} if ports.any() and "protocol" in columns else set()
+    others: frozenset[int] = frozenset()
+    if allows_no_port:
+        others = OTHER_PROTOCOLS
+    elif ports.any() and "protocol" in columns:
+        others = frozenset([_SCTP])  # It has ports too, although they are not tested.
     for group, reach in (({TCP}, ports), ({UDP}, ports), (others, everywhere)):
         if (members := frozenset(protocols & group)) and reach.any():
-            yield Allowance(rule, members, reach, limits if counted is None or members <= set(counted) else {})
+            is_counted = counted is None or members <= set(counted)
+            yield Allowance(rule, members, reach, limits if is_counted else {})
 
 
 def upper_bound(condition: Condition) -> float:
@@ -177,5 +188,7 @@ def _spellings(feature: Feature) -> list[tuple[int, Any]]:
     for number in range(256):
         cells = [cell for known, cell in named if known == number]
         unseen = protocol_name(number) if feature.kind == "category" else number
-        pairs += [(number, cell) for cell in cells or [unseen, *(vague if number in OTHER_PROTOCOLS else ())]]
+        if not cells:
+            cells = [unseen, *vague] if number in OTHER_PROTOCOLS else [unseen]
+        pairs += [(number, cell) for cell in cells]
     return pairs

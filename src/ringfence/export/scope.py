@@ -80,19 +80,22 @@ def spell(network: Network) -> str:
 
 def without(networks: Sequence[Network], holes: Sequence[Network]) -> list[Network]:
     """The addresses of `networks` that are in none of `holes`."""
-    left: list[Any] = list(networks)
+    left = list(networks)
     for hole in holes:
-        left = [
-            part
-            for network in left
-            if not (network.version == hole.version and network.subnet_of(hole))
-            for part in (network.address_exclude(hole) if hole.network_address in network else (network,))
-        ]
+        left = [part for network in left for part in _around(network, hole)]
     return left
 
 
+def _around(network: Any, hole: Network) -> Iterable[Network]:
+    """The parts of `network` that lie outside `hole`."""
+    if network.version == hole.version and network.subnet_of(hole):
+        return []
+    return network.address_exclude(hole) if hole.network_address in network else [network]
+
+
 def _items(given: str | Iterable[str]) -> list[str]:
-    return [item.strip() for text in ([given] if isinstance(given, str) else given) for item in str(text).split(",")]
+    texts = [given] if isinstance(given, str) else given
+    return [item.strip() for text in texts for item in str(text).split(",")]
 
 
 def _network(text: str, name: str) -> Network:
@@ -113,6 +116,9 @@ def _network(text: str, name: str) -> Network:
 
 def _service(text: str) -> tuple[str, int, int]:
     found = re.fullmatch(r"(tcp|udp)[/:]([0-9]{1,5})(?:-([0-9]{1,5}))?", text.lower())
-    if not found or not int(found[2]) <= int(found[3] or found[2]) <= 65535:
-        raise InputError(f"{argument('exempt')} takes ports as tcp/2222 or udp/60000-61000, not {text!r}.")
-    return found[1], int(found[2]), int(found[3] or found[2])
+    if found:
+        low = int(found[2])
+        high = int(found[3] or low)
+        if low <= high <= 65535:
+            return found[1], low, high
+    raise InputError(f"{argument('exempt')} takes ports as tcp/2222 or udp/60000-61000, not {text!r}.")

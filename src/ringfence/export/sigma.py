@@ -17,13 +17,11 @@ from ringfence._support.arguments import argument
 from ringfence.data.schema import Feature
 from ringfence.errors import InputError
 from ringfence.export.rows import plain_number, plain_title, prerequisites
-from ringfence.export.sigma_sources import Source, source_of
+from ringfence.export.sigma_sources import Source, literal_text, source_of
 from ringfence.network.meters import WINDOW_COLUMNS
 from ringfence.rules import Condition, RuleSet
 
 log = logging.getLogger(__name__)
-
-_WILDCARDS = {ord(sign): f"\\{sign}" for sign in "\\*?"}
 
 
 def write(rules: RuleSet, table: str | None = None) -> str:
@@ -134,7 +132,8 @@ class _Detection:
         """Searches of which any one finds a value that the condition lists, or that lies in its range."""
         field = self.source.field(condition.feature)
         if self.features[condition.feature].kind == "category":
-            return [{field: [str(value).translate(_WILDCARDS) for value in condition.values]}] * bool(condition.values)
+            texts = [literal_text(str(value)) for value in condition.values]
+            return [{field: texts}] if texts else []
         if field in self.source.truth_values:
             return [{field: truth} for truth in (False, True) if condition.passes(float(truth))]
 

@@ -1,4 +1,4 @@
-"""Where a SIEM finds a model's rows, and what it calls their fields."""
+"""Where a SIEM finds a model's rows, and how it spells their fields and values."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -47,3 +47,8 @@ def source_of(columns: Sequence[str], table: str | None) -> Source:
         return native
     own = {"product": "ringfence", "service": table or "flows"}
     return replace(native or Source(own), logsource=own, is_native=False, dotted=(), truth_values=())
+
+
+def literal_text(value: str) -> str:
+    """`value` with Sigma's wildcards escaped, so that it matches only itself."""
+    return value.translate({ord(sign): f"\\{sign}" for sign in "\\*?"})

@@ -13,6 +13,9 @@ from ringfence.export.sight import COUNTERS, FILTERS
 
 log = logging.getLogger(__name__)
 
+# A range of more allowed ports than this is worth a warning.
+_WIDE_RANGE = 100
+
 
 def statement(policy: Policy, scope: Scope, figures: Figures | None) -> list[str]:
     """The sentences. They hold no text from a user's file, only numbers and the names of quantities."""
@@ -58,12 +61,12 @@ def _enforced(policy: Policy) -> list[str]:
     else:
         lines.append("A limit holds for a flow's whole life, so exempt tunnels and whatever else outlasts a capture.")
         lines += filter(None, [FILTERS[policy.target].caveat])
-    wide = {
-        f"{allowance.transport}/{low}-{high}": None
+    wide = dict.fromkeys(
+        f"{allowance.transport}/{low}-{high}"
         for allowance in policy.allowances
         for low, high in runs(allowance.ports)
-        if allowance.transport and high - low >= 100
-    }
+        if allowance.transport and high - low >= _WIDE_RANGE
+    )
     if wide:
         lines.append(f"The rules allow whole ranges of ports, so a new port there is not reported: {', '.join(wide)}.")
     return lines
