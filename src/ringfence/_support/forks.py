@@ -7,7 +7,8 @@ from functools import cache
 import polars as pl
 
 _PARENT = os.getpid()
-_PATIENCE = 3.0  # seconds
+# Polars is taken to hang if a tiny query takes more seconds than this.
+_PATIENCE = 3.0
 
 
 def require_polars() -> None:

@@ -13,8 +13,7 @@ from contextlib import contextmanager
 from functools import cache, cached_property
 from typing import Any
 
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-THREADS = int(os.environ.get("NUMBA_NUM_THREADS") or _CORES)
+THREADS = int(os.environ.get("NUMBA_NUM_THREADS") or os.process_cpu_count() or 1)
 _worker = threading.local()
 
 # Python takes this many steps of a kernel's inner loop in less time than Numba needs to load.

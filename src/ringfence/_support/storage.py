@@ -47,7 +47,8 @@ def packed(path: FilePath, state: State) -> bytes:
             return value.item()
         if not isinstance(value, np.ndarray):
             raise TypeError(f"A model file cannot hold a {type(value).__name__}.")
-        name, content = f"arrays/{len(members)}.npy", io.BytesIO()
+        name = f"arrays/{len(members)}.npy"
+        content = io.BytesIO()
         np.save(content, value, allow_pickle=False)
         members[name] = content.getvalue()
         return {_ARRAY: name}
@@ -126,7 +127,7 @@ def _require_size(path: FilePath, document: int, total: int) -> None:
 
 
 def _unpack(archive: zipfile.ZipFile, name: str) -> bytes:
-    """Never more than the stated size, which `zipfile` can only promise for these two methods."""
+    """A member's bytes, and no more than its stated size. `zipfile` keeps to that only for these two methods."""
     info = archive.getinfo(name)
     if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError("unexpected compression")

@@ -40,7 +40,7 @@ _READ_NO_TABLES = ("demo", "rules", "export", "flows")
 BAD_INPUT = 2
 UNEXPECTED = 70  # EX_SOFTWARE of sysexits.h. Python's own 1 would mean that an anomaly was found.
 SIGNALLED = 128  # plus the signal's number, as shells report it
-CLOSED_PIPE = SIGNALLED + 13
+CLOSED_PIPE = SIGNALLED + 13  # SIGPIPE, which Windows does not name
 
 app = typer.Typer(
     name="ringfence",
@@ -113,7 +113,7 @@ def main() -> None:
     # Searching the libraries' objects for cycles, while they load and again at exit, is a fifth of a short run.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
-    # Or Polars decodes far ahead and keeps freed memory for a second, so that longer files reach higher peaks.
+    # Without these, Polars decodes far ahead and keeps freed memory for a second, so long files take more memory.
     os.environ.setdefault("POLARS_ROW_GROUP_PREFETCH_SIZE", "1")
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:100,muzzy_decay_ms:0")
     try:

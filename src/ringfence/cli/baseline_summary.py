@@ -9,10 +9,11 @@ from ringfence.cli.terminal import inline, say, table
 from ringfence.cli.wording import clipped, count, heading, line_width, one_line, paragraph, percent, shell_word
 
 if TYPE_CHECKING:
-    from ringfence.model.summary import Period, Summary
+    from ringfence.model.summary import Period, Service, Summary
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
-_LINES = 2  # of the rows set aside, in the brief summary
+# The brief summary lists this many groups of the rows that were set aside.
+_MOST_GROUPS = 2
 
 
 def describe_period(period: Period) -> str:
@@ -55,7 +56,7 @@ def show_set_aside(summary: Summary, *, brief: bool) -> None:
     heading(f"Set aside: {count(total, 'row')} ({share}) that may be faults. --no-set-aside learns from them")
     # A burst is one thing that happened, so those come first.
     groups = sorted(summary.set_aside, key=lambda group: (not group.is_burst, -group.rows))
-    shown = [group for group in groups if group.what][: _LINES if brief else None]
+    shown = [group for group in groups if group.what][: _MOST_GROUPS if brief else None]
     width = line_width() - len(f"  {total:,}  remote  ") if brief else sys.maxsize
     lines = [
         (f"{group.rows:,}", "burst" if group.is_burst else "remote", clipped(inline(group.what), width))
@@ -68,20 +69,26 @@ def show_set_aside(summary: Summary, *, brief: bool) -> None:
 
 def show_services(summary: Summary, path: Path, *, brief: bool) -> None:
     """The rare services, and the command that accepts one in the model at `path`."""
-    if accepted := [service for service in summary.services if service.accepted]:
+    accepted = [service for service in summary.services if service.accepted]
+    proposed = [service for service in summary.services if not service.accepted]
+    if accepted:
         heading("Rare services that are allowed")
-        table((), [(found.column, found.value, count(found.rows, "row")) for found in accepted], "<<>")
-    if not (proposed := [service for service in summary.services if not service.accepted]):
+        _list_services(accepted)
+    if not proposed:
         return
     heading("Rare services: these recur, as a nightly job or a backdoor does. They are flagged until you accept them")
     if brief:
         listed = [f"{found.column} {found.value} ({count(found.rows, 'row')})" for found in proposed]
         paragraph(one_line("", listed))
     else:
-        table((), [(found.column, found.value, count(found.rows, "row")) for found in proposed], "<<>")
+        _list_services(proposed)
     service = shell_word(f"{proposed[0].column}={proposed[0].value}")
     new_path = path.with_stem(f"{path.stem}-2")
     say(f"  ringfence allow {shell_word(path)} --service {service} -o {shell_word(new_path)}")
+
+
+def _list_services(services: list[Service]) -> None:
+    table((), [(found.column, found.value, count(found.rows, "row")) for found in services], "<<>")
 
 
 def _length(seconds: float) -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ringfence._support.wording import first_few
 from ringfence.cli.baseline_summary import describe_period, period_cautions, show_services, show_set_aside
-from ringfence.cli.match_summary import show_contrast
+from ringfence.cli.match_summary import show_contrast, warn_if_edited
 from ringfence.cli.rules_summary import show_rules
 from ringfence.cli.terminal import inline, table
 from ringfence.cli.wording import count, heading, one_line, paragraph, percent, shell_word
@@ -16,8 +16,12 @@ if TYPE_CHECKING:
     from ringfence.model import Model
     from ringfence.model.summary import HeldOut, Summary
 
-_MOST_NAMES = 14  # in a list of columns
+# The brief summary lists at most this many columns of one kind.
+_MOST_NAMES = 14
+# Rules that miss more than this share of their detector's alerts get a caution.
 _MANY_MISSED = 0.25
+# A smaller share of rows that break a guard is not worth a line.
+_LEAST_BY_GUARDS = 5e-4
 
 
 def show_fit(model: Model, path: Path, *, brief: bool) -> None:
@@ -81,13 +85,13 @@ def _show_columns(model: Model, summary: Summary, *, brief: bool) -> None:
 
 
 def _show_quality(summary: Summary) -> None:
-    held, kind = summary.held_out, "" if summary.like or summary.contamination else "normal "
-    if summary.period and summary.period.held_out_in_order:
-        heading(f"Tested on the last {count(held.rows, kind + 'row')}, with rules made from the earlier ones")
+    held = summary.held_out
+    tested = count(held.rows, "row" if summary.like or summary.contamination else "normal row")
+    if _is_tested_in_order(summary):
+        heading(f"Tested on the last {tested}, with rules made from the earlier ones")
     else:
-        heading(f"Tested on {count(held.rows, kind + 'row')} that the rules were not made from")
-    if summary.edited:
-        paragraph("The rules were changed after this test. `ringfence evaluate` measures them afresh.", "yellow")
+        heading(f"Tested on {tested} that the rules were not made from")
+    warn_if_edited(summary)
     if summary.contamination:
         name, asked = "Flagged", f"you expect {percent(summary.contamination)} to be anomalous"
     elif summary.nu is not None:
@@ -96,29 +100,32 @@ def _show_quality(summary: Summary) -> None:
         name, asked = "Rejected" if summary.like else "False alarms", f"asked for {percent(summary.false_alarm_rate)}"
     # All rows give the detector a surer figure than the held-out ones, unless it must also count those in doubt.
     by_detector = held.detector_false_alarm_rate if summary.period or summary.set_aside else summary.rejected
-    rows = [
-        (name, percent(held.false_alarm_rate), f"{asked}; the detector alone gives {percent(by_detector)}"),
-        ("Agreement", percent(held.fidelity), f"with the detector; {_disagreement(held)}"),
-    ]
-    if summary.by_guards >= 5e-4:
-        rows.insert(
-            1, ("And on top", percent(summary.by_guards), "by the relations, the calendar and the entities' pasts")
-        )
+    rows = [(name, percent(held.false_alarm_rate), f"{asked}; the detector alone gives {percent(by_detector)}")]
+    if summary.by_guards >= _LEAST_BY_GUARDS:
+        guards = "by the relations, the calendar and the entities' pasts"
+        rows.append(("And on top", percent(summary.by_guards), guards))
+    rows.append(("Agreement", percent(held.fidelity), f"with the detector; {_disagreement(held)}"))
     table((), rows, "<><")
     for caution in _cautions(summary):
         paragraph(caution, "yellow")
 
 
+def _is_tested_in_order(summary: Summary) -> bool:
+    return bool(summary.period and summary.period.held_out_in_order)
+
+
 def _disagreement(held: HeldOut) -> str:
     alerts = round(held.detector_false_alarm_rate * held.rows)
-    missed, added = round(held.missed * alerts), round(held.added * (held.rows - alerts))
+    missed = round(held.missed * alerts)
+    added = round(held.added * (held.rows - alerts))
     return f"the rules miss {missed:,} of its {count(alerts, 'alert')} and add {added:,}"
 
 
 def _show_cost(limited: HeldOut, unlimited: HeldOut) -> None:
     heading("What the limit costs")
     header = ["", "rules", "conditions", "flagged", "agreement", "detector's alerts missed"]
-    header += ["other labels flagged"] * (limited.others_flagged is not None)
+    if limited.others_flagged is not None:
+        header.append("other labels flagged")
     rows = []
     for title, held in ("with it", limited), ("without", unlimited):
         shares = held.false_alarm_rate, held.fidelity, held.missed, held.others_flagged
@@ -127,8 +134,9 @@ def _show_cost(limited: HeldOut, unlimited: HeldOut) -> None:
 
 
 def _cautions(summary: Summary) -> list[str]:
-    held, rate, cautions = summary.held_out, summary.false_alarm_rate, []
-    is_in_order = bool(summary.period and summary.period.held_out_in_order)
+    held = summary.held_out
+    rate = summary.false_alarm_rate
+    cautions = []
     if summary.nu is not None:
         cautions.append(
             f"nu {summary.nu:g} bounds only the training rows outside the sphere. Of held-out rows of the same class, "
@@ -140,10 +148,7 @@ def _cautions(summary: Summary) -> list[str]:
             f"{count(summary.sampled_rows, 'row')} are too few to hold a false-alarm rate of {percent(rate)}. "
             f"The rate that can be held is about {percent(lowest)}. More rows would lower it."
         )
-    elif (
-        not (summary.contamination or is_in_order)
-        and (held.false_alarm_rate - rate) * held.rows > 3 * (rate * held.rows) ** 0.5 + 1
-    ):
+    elif not (summary.contamination or _is_tested_in_order(summary)) and _exceeds_chance(held, rate):
         if sum(group.rows for group in summary.set_aside) > rate * summary.sampled_rows / 2:
             cautions.append("Rows like those set aside are flagged, which raises the rate. Check if they are normal.")
         else:
@@ -161,17 +166,20 @@ def _cautions(summary: Summary) -> list[str]:
     return cautions
 
 
+def _exceeds_chance(held: HeldOut, rate: float) -> bool:
+    """Whether the held-out rows have over three standard deviations more alarms than the `rate` would give."""
+    expected = rate * held.rows
+    return held.false_alarm_rate * held.rows > expected + 3 * expected**0.5 + 1
+
+
 def _show_other_rows(summary: Summary) -> None:
-    groups = [("with another label", summary.others), ("with no label", summary.unlabelled)]
-    rows = [
-        (
-            title,
-            f"{group.rows:,}",
-            *(percent(1 - x if summary.like else x) for x in (group.by_rules, group.by_detector)),
-        )
-        for title, group in groups
-        if group
-    ]
+    rows = []
+    for title, group in ("with another label", summary.others), ("with no label", summary.unlabelled):
+        if group:
+            shares = [group.by_rules, group.by_detector]
+            if summary.like:  # The rows that match are those that are not flagged.
+                shares = [1 - share for share in shares]
+            rows.append((title, f"{group.rows:,}", *map(percent, shares)))
     if rows:
         heading("The other rows" + (" (those with a label were negative examples)" if summary.negatives else ""))
         verb = "match" if summary.like else "flagged"

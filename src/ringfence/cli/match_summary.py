@@ -23,11 +23,15 @@ def show_contrast(summary: Summary) -> None:
     lines = [(title, f"{rows:,}", *(percent(1 - share) for share in failing)) for title, rows, *failing in groups]
 
     heading("Rows that match")
-    if summary.edited:
-        paragraph("The rules were changed after this test. `ringfence evaluate` measures them afresh.", "yellow")
+    warn_if_edited(summary)
     table(("", "rows", "by the rules", "by the detector"), lines, "<>>>")
     paragraph("Rows with no label include members of the class. For more of the class, set --false-alarm-rate.", "dim")
-    if unlabelled.by_rules - held.false_alarm_rate < _MOST_OF_THE_GAP * (
-        unlabelled.by_detector - held.detector_false_alarm_rate
-    ):
+    gap_by_rules = unlabelled.by_rules - held.false_alarm_rate
+    gap_by_detector = unlabelled.by_detector - held.detector_false_alarm_rate
+    if gap_by_rules < _MOST_OF_THE_GAP * gap_by_detector:
         paragraph("The rules part the two less well than the detector. Try `check --by detector`.", "yellow")
+
+
+def warn_if_edited(summary: Summary) -> None:
+    if summary.edited:
+        paragraph("The rules were changed after this test. `ringfence evaluate` measures them afresh.", "yellow")

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 _LITERAL: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False}
+# A stream may run for ever, and bring new notes all the time.
+_MOST_NOTES_REMEMBERED = 1000
 
 lost_readers: set[TextIO] = set()  # the streams whose pipe was closed while a command was printing
 
@@ -71,7 +73,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], align: str, *
 @contextmanager
 def reporting() -> Iterator[None]:
     """Show the library's notes and, on a terminal, its progress."""
-    logger, handler = logging.getLogger("ringfence"), _Notes()
+    logger = logging.getLogger("ringfence")
+    handler = _Notes()
     level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
@@ -89,14 +92,14 @@ class _Notes(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self._recent: dict[str, None] = {}
+        self._printed: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
-        if message not in self._recent:
+        if message not in self._printed:
             note(message, "yellow" if record.levelno >= logging.WARNING else "dim")
-        if len(self._recent) < 1000:  # a stream may run for ever
-            self._recent[message] = None
+        if len(self._printed) < _MOST_NOTES_REMEMBERED:
+            self._printed.add(message)
 
 
 @cache

@@ -13,6 +13,8 @@ from ringfence.errors import InputError
 IGNORED = "ignored as asked"
 
 _NORMAL = r"(?i)^(normal|benign|legit(imate)?|genuine|clean|no.?attack)\W*$"
+# A column with more values than this is no second label.
+_MOST_KINDS = 100
 _NO_FEATURES = {
     "time": "a timestamp",
     "elapsed": "elapsed time",
@@ -67,6 +69,7 @@ def _reason(column: pl.Series, table: pl.DataFrame, labels: list[pl.Series]) -> 
     for label in labels:
         if _restates(column, label):
             return f"a second label: it gives away {label.name!r}"
+    # Ringfence, pandas and Polars each number a repeated name in their own way.
     first = re.sub(r"(_\d+|\.\d+|_duplicated_\d+)$", "", column.name)
     if first != column.name and first in table and column.equals(table.get_column(first)):
         return f"a copy of {first!r}"
@@ -79,11 +82,12 @@ def _restates(column: pl.Series, label: pl.Series) -> bool:
     A good feature may do so too, so its name or its word for normal rows must also be that of a label.
     """
     is_named = role(column.name) == "kind of label"
-    if not (is_named or column.dtype == pl.String) or column.n_unique() > 100:
+    if not (is_named or column.dtype == pl.String) or column.n_unique() > _MOST_KINDS:
         return False
     counts = column.n_unique(), label.n_unique()
     if min(counts) == 1:
         return is_named and max(counts) == 1
+    # One column follows from the other if they make no more pairs than the finer one has values.
     pairs = pl.DataFrame({"column": column, "label": label})
     if pairs.n_unique() != max(counts):
         return False

@@ -48,7 +48,8 @@ def _converted(rows: Rows) -> pl.DataFrame:
             raise InputError("The columns differ in length.")
         return pl.DataFrame(columns)
     if isinstance(rows, list | tuple) and rows and all(isinstance(row, Mapping) for row in rows):
-        return as_frame({name: [row.get(name) for row in rows] for name in {k: 0 for row in rows for k in row}})
+        names = dict.fromkeys(name for row in rows for name in row)
+        return as_frame({name: [row.get(name) for row in rows] for name in names})
     if not isinstance(rows, np.ndarray | list | tuple):
         import narwhals as nw
 
@@ -83,9 +84,8 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
     columns = {}
     for name, (_, column) in zip(names, frame.items(), strict=True):
         is_plain = isinstance(column.dtype, np.dtype) and column.dtype != object
-        values = _series(
-            column.to_numpy() if is_plain else column.astype(object).where(column.notna(), None).to_numpy()
-        )
+        cells = column if is_plain else column.astype(object).where(column.notna(), None)
+        values = _series(cells.to_numpy())
         is_category = column.dtype == "category" and values.dtype == pl.String
         columns[name] = values.cast(pl.Categorical) if is_category else values
     return pl.DataFrame(columns)
@@ -105,7 +105,7 @@ def _series(values: np.ndarray) -> pl.Series:
     if kind in "fiub":
         return pl.Series(values.astype(np.float64 if kind == "f" else values.dtype.newbyteorder("="), copy=False))
     cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in values.tolist()]
-    cells = [None if cell != cell else cell for cell in cells]
+    cells = [None if cell != cell else cell for cell in cells]  # Only NaN differs from itself.
     cells = [cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in cells]
     series = pl.Series(cells, strict=False)
     if series.dtype == pl.Object or series.null_count() > cells.count(None):  # no one type holds them all

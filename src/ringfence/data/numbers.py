@@ -13,6 +13,7 @@ MISSING = (
 )
 _TRUTHS = {"true": "1", "false": "0"}
 _GROUPING = {".": "[, '\u2019]", ",": "[. '\u2019]"}  # by decimal mark
+# This finds two letters at the start that are no currency's code, or the marks of a date, a time or an address.
 _TEXT = re.compile(r"^(?![a-z]{3}\s?[-\d])[^\W\d]{2}|\d[-/:]\d|\.\d{1,2}\.\d")
 _NOT_TEXT = {*MISSING, *_TRUTHS, "inf", "infinity"}
 _WITH_UNIT = r"^\s*-?\d[\d.,]* ?([^\s\d.,]{1,8})\s*$"
@@ -50,7 +51,9 @@ def parse_numbers(text: pl.Series, mark: str = ".") -> tuple[pl.Series, pl.Serie
     if (numbers := plain_numbers(text)) is not None and (mark == "." or numbers.dtype.is_integer()):
         return numbers, pl.repeat(False, len(text), eager=True)
     cell = _tidied(pl.first())
-    digits = rf"([1-9][0-9]{{0,2}}({_GROUPING[mark]}[0-9]{{3}})+|[1-9][0-9]?(,[0-9]{{2}})+,[0-9]{{3}}|[0-9]*)"
+    in_threes = rf"[1-9][0-9]{{0,2}}({_GROUPING[mark]}[0-9]{{3}})+"
+    as_in_india = r"[1-9][0-9]?(,[0-9]{2})+,[0-9]{3}"
+    digits = f"({in_threes}|{as_in_india}|[0-9]*)"
     number = rf"^[+-]?({digits}([{mark}][0-9]*)?(e[+-]?[0-9]+)?|inf|infinity)$"
     plain = pl.first().str.replace_all(_GROUPING[mark], "").str.replace(",", ".", literal=True)
     cells = text.to_frame("cell").select(cell)

@@ -9,7 +9,8 @@ from ringfence.data import names
 from ringfence.data.numbers import are_codes
 from ringfence.data.times import holds_compact_dates, holds_dates, holds_epochs
 
-ENOUGH_ROWS = 30  # to tell an order, or a value for each row, from chance
+# With fewer rows, a column may be sorted, or differ in every row, by chance.
+ENOUGH_ROWS = 30
 HIGHEST_PORT = 65_535
 
 _NETWORK_ADDRESS = r"\d{1,3}(\.\d{1,3}){3}(:\d+)?|[0-9a-f:]*::[0-9a-f:.]*|([0-9a-f]{1,4}:){7}[0-9a-f]{1,4}"
@@ -83,8 +84,9 @@ def _by_name(values: pl.Series) -> str | None:
         return "time" if holds_epochs(values) else "elapsed"
     if not (is_text or is_whole(values)):
         return None
-    # Some logs give the number of an address's network in its place, which is small. `bytes_per_ip` has no side.
-    if role == "address" and (is_text or names.side(values.name) or _as_floats(values).abs().sort()[-1] >= 1 << 24):
+    # A number is an address if it is as large as one. Some logs give the small number of a network in its place,
+    # so a name with a side, such as `src_ip`, is enough too. `bytes_per_ip` is neither.
+    if role == "address" and (is_text or names.side(values.name) or (_as_floats(values).abs() >= 1 << 24).any()):
         return role
     if role in ("id", "tag"):
         return role
@@ -113,11 +115,11 @@ def _by_text(values: pl.Series) -> str | None:
         return None
     if are_codes(sample) and not names.is_measure(values.name):
         return _id_or_tag(values)
-    is_numbers = (
-        sample.cast(pl.Float64, strict=False).count() * 2 > len(sample)
-        and not sample.str.contains(r"^0\d|^\d{16}").any()
-    )
-    return "id" if not is_numbers and values.n_unique() > 0.9 * len(values) else None
+    is_mostly_digits = sample.cast(pl.Float64, strict=False).count() * 2 > len(sample)
+    is_padded_or_long = sample.str.contains(r"^0\d|^\d{16}").any()
+    if is_mostly_digits and not is_padded_or_long:
+        return None
+    return "id" if values.n_unique() > 0.9 * len(values) else None
 
 
 def _by_numbers(values: pl.Series) -> str | None:
@@ -128,8 +130,10 @@ def _by_numbers(values: pl.Series) -> str | None:
         return "time"
     if len(values) < ENOUGH_ROWS:
         return None
-    if holds_epochs(values) and (re.search(_NAMED_AS_MOMENT, values.name) or (not is_measure and _ticks(values))):
-        return "time"
+    if holds_epochs(values):
+        is_named_as_moment = re.search(_NAMED_AS_MOMENT, values.name)
+        if is_named_as_moment or (not is_measure and _behaves_as_clock(values)):
+            return "time"
     if _is_counter(values):
         return "counter"
     if not is_measure and names.role(values.name) != "port" and are_codes(values) and _names_things(values):
@@ -137,7 +141,7 @@ def _by_numbers(values: pl.Series) -> str | None:
     return None
 
 
-def _ticks(epochs: pl.Series) -> bool:
+def _behaves_as_clock(epochs: pl.Series) -> bool:
     """Whether numbers of the size of today's times also behave like them, as the size of a disk does not."""
     values = _as_floats(epochs)
     if values.n_unique() <= 10:
@@ -151,7 +155,7 @@ def _ticks(epochs: pl.Series) -> bool:
 
 
 def _is_counter(values: pl.Series) -> bool:
-    """Being sorted is no reason, since a table may be sorted by a feature. Counting in even steps is."""
+    """Whether the values count up or down. Being sorted is not enough, as a table may be sorted by a feature."""
     if not _is_sorted(values):
         return False
     moves_often = values.n_unique() * 2 > len(values)
@@ -167,7 +171,10 @@ def _counts_evenly(ordered: pl.Series) -> bool:
 
 
 def _names_things(values: pl.Series) -> bool:
-    """Whether whole numbers of one length are names. Amounts seldom recur, or do so about as often as the next one."""
+    """Whether whole numbers of one length name things, as postcodes do.
+
+    Amounts seldom recur. Where they do, neighbouring amounts are about equally common, which is not so for names.
+    """
     counts = values.alias("value").value_counts().sort("value")["count"].to_numpy().astype(float)
     if len(counts) * 2 > len(values):
         return bool((values >= 1e12).all())  # as long as a card's number, and longer than any amount

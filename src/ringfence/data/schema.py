@@ -61,8 +61,11 @@ class Feature:
 
     def levels(self, column: np.ndarray) -> np.ndarray:
         """With k categories: 0 to k-1 for those, k for a pooled value, k+1 for a new one, k+2 for a missing one."""
-        count, (low, high) = len(self.categories), self.pool or (inf, -inf)
-        levels = np.where(np.isnan(column), count + 2, np.where((low <= column) & (column <= high), count, count + 1))
+        count = len(self.categories)
+        low, high = self.pool or (inf, -inf)
+        is_pooled = (low <= column) & (column <= high)
+        levels = np.where(is_pooled, count, count + 1)
+        levels[np.isnan(column)] = count + 2
         if count:
             listed = self.listed
             order = np.argsort(listed)
@@ -184,8 +187,10 @@ def _restored(state: dict[str, Any]) -> Feature:
     if not len(set(categories)) == len(categories) <= MAX_CATEGORIES:
         raise ValueError(f"{name!r} has repeated or too many categories")
     if pool is not None:
-        low, high = pool = tuple(pool)
-        if not wanted or not float(low + 0) <= float(high + 0):
+        pool = tuple(pool)
+        low, high = pool
+        are_numbers = isinstance(low, int | float) and isinstance(high, int | float)
+        if not (wanted and are_numbers and float(low) <= float(high)):
             raise ValueError(f"the pool of {name!r} is no range")
     return Feature(name, kind, categories, pool)
 

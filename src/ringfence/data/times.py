@@ -16,6 +16,7 @@ DATE = (
     r"|\d{1,2}[- /][a-z]{3,9}[- /,]+(\d{4}|\d{2})|[a-z]{3,9} \d{1,2},? \d{4})"
     r"((?:[T_:]|,? +)\d{1,2}:\d{2}(:\d{2}([.,]\d+)?)? ?([ap]m)? ?(z|utc|gmt|[+-]\d{2}(:?\d{2})?)?)?\s*$"
 )
+# The groups a, b and c are the three parts of a date, in the order in which they are written.
 _PARTS = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?<a>\d+|[a-z]+)(?<mark>[-/. ])(?<b>\d+|[a-z]+)[-/., ]+(?<c>\d+)"
     r"(?:[t_:, ]+(?<hour>\d+):(?<minute>\d+)(?::(?<second>\d+(?:[.,]\d+)?))? ?(?<half>[ap]m)? ?"
@@ -27,7 +28,7 @@ _COMPACT_MONTH = r"^(19|20)\d\d(0[1-9]|1[0-2])$"
 _ISO_FORMATS = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f")
 _PLAUSIBLE_EPOCHS = (6e8, 4e9)  # in seconds: the years 1989 to 2096
 _SPREADSHEET_DAYS = (18_264, 73_051)  # Spreadsheets count days. These are the years 1950 to 2099.
-_SPREADSHEET_1970 = 25_569
+_SPREADSHEET_1970 = 25_569  # the day number of 1 January 1970
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 
 
@@ -110,7 +111,8 @@ def to_seconds(column: pl.Series, *, cell_by_cell: bool = False) -> pl.Series:
     readings = _with_day_numbers(_readings(text), text) if is_dated else _readings(text)
     readings = [times.dt.epoch("us") / 1e6 for times in readings]
     if not cell_by_cell:
-        readings = [min(readings, key=lambda times: (times.null_count(), times.std() or 0.0))]
+        likeliest = min(readings, key=lambda times: (times.null_count(), times.std() or 0.0))
+        readings = [likeliest]
     return pl.select(pl.coalesce(*readings, counts)).to_series()
 
 
@@ -163,10 +165,12 @@ def _readings(text: pl.Series) -> list[pl.Series]:
     text = text.str.replace(_COMPACT, "${1}-${2}-${3} ${4}:${5}:${6}").str.strip_suffix(" ::")
     parts = text.str.extract_groups(_PARTS).struct.unnest()
     is_year_first = parts["a"].str.contains(r"^\d{4}$")
-    year_first = _assembled(parts, *"abc")
+    year_first = _assembled(parts, year="a", month="b", day="c")
     if is_year_first.all():
         return [year_first]
-    return [year_first.zip_with(is_year_first.fill_null(False), _assembled(parts, *order)) for order in ("cba", "cab")]
+    day_first = _assembled(parts, day="a", month="b", year="c")
+    month_first = _assembled(parts, month="a", day="b", year="c")
+    return [year_first.zip_with(is_year_first.fill_null(False), other) for other in (day_first, month_first)]
 
 
 def _assembled(parts: pl.DataFrame, year: str, month: str, day: str) -> pl.Series:

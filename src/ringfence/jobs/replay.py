@@ -18,11 +18,12 @@ class Replay:
     """Gives the batches that `read` gives for `paths`, as often as it is called.
 
     They are remembered if they take at most `memory` bytes. Otherwise files are read again, and a pipe, which can be
-    read only once, is kept in a temporary folder until this object goes.
+    read only once, is kept in a temporary folder until `close`.
     """
 
     def __init__(self, read: Callable[[], Iterator[Batch]], paths: Iterable[FilePath], memory: int = 0) -> None:
-        self._read, self._memory = read, memory
+        self._read = read
+        self._memory = memory
         self._is_pipe = has_pipe(paths)
         self._remembered: list[Batch] | None = None
         self._folder: TemporaryDirectory[str] | None = None
@@ -47,7 +48,7 @@ class Replay:
             yield batch
         if size <= self._memory:
             self._remembered = batches
-        self._memory = 0  # It has been tried.
+        self._memory = 0  # Batches that were too large once need not be collected again.
 
     def _from_disk(self) -> Iterator[Batch]:
         if self._folder is None:

@@ -39,13 +39,17 @@ class Sample:
         chosen: np.ndarray | None = None,
     ) -> Sample:
         """The sample of one batch, or of its `chosen` rows."""
-        keys, seen = random.random(rows.height), rows.height
+        keys = random.random(rows.height)
+        seen = rows.height
         if chosen is not None:
             rows, keys = rows.filter(chosen), keys[chosen]
-        groups, labels = np.full(rows.height, NORMAL), Counter[str]()
+        groups = np.full(rows.height, NORMAL)
+        labels = Counter[str]()
         if label:
-            groups = (~label.is_normal(rows)).cast(pl.Int64).fill_null(UNLABELLED).to_numpy()
-            labels.update(dict(label.read(rows).drop_nulls().rename("label").value_counts().sort("label").rows()))
+            is_other = ~label.is_normal(rows)
+            groups = is_other.cast(pl.Int64).fill_null(UNLABELLED).to_numpy()  # NORMAL is 0, and OTHER is 1.
+            counts = label.read(rows).drop_nulls().rename("label").value_counts()
+            labels.update(dict(counts.sort("label").rows()))
         totals = np.bincount(groups, minlength=3)
         return cls(size, rows, groups, keys, totals, labels, (int(totals[NORMAL]),), seen)._thinned()
 
@@ -70,7 +74,8 @@ class Sample:
         for group in NORMAL, OTHER, UNLABELLED:
             members = np.flatnonzero(self.groups == group)
             if len(members) > self.size:
-                kept[members[np.argpartition(self.keys[members], self.size)[self.size :]]] = False
+                with_higher_keys = np.argpartition(self.keys[members], self.size)[self.size :]
+                kept[members[with_higher_keys]] = False
         rows = compact(self.rows[np.flatnonzero(kept)])
         return replace(self, rows=rows, groups=self.groups[kept], keys=self.keys[kept])
 

@@ -76,7 +76,8 @@ def _ports(table: pl.DataFrame, found: dict[Quantity, str]) -> dict[Quantity, st
     clients = [name for name, values in candidates.items() if name not in ports.values() and _are_ephemeral(values)]
     if "source_port" not in found and clients:
         ports["source_port"] = min(clients, key=lambda name: abs(place(name) - place(found["source"])))
-    if "port" not in found | ports and (source_port := (found | ports).get("source_port")):
+    known = found | ports
+    if "port" not in known and (source_port := known.get("source_port")):
         # Unusual services are known by their place: the port stands to its address as the source port does to its own.
         mirrored = place(found["destination"]) + place(source_port) - place(found["source"])
         for name in candidates:

@@ -91,7 +91,7 @@ def _quantity_named(column: str) -> Quantity | None:
 def require_same_meter(fitted: Meter | None, columns: Iterable[str]) -> None:
     """Refuse flows that come from another known meter than the one that a model was fitted on."""
     given = recognise(columns) if fitted else None
-    if fitted and given and fitted.name != given.name and "unknown" not in (fitted.name, given.name):
+    if fitted and given and fitted.name != given.name and UNKNOWN.name not in (fitted.name, given.name):
         raise OtherMeterError(
             f"The model was fitted on flows from {fitted.title}, but these come from {given.title}, which measures "
             f"flows differently. Check flows from {fitted.title}, or fit a model on flows from {given.title}."

@@ -14,12 +14,16 @@ REACH = 5
 EVERY_STEP = (1 << 2 * REACH + 1) - 1  # a mask with a bit for each step that an event reaches
 MAX_COUNT = 65_535
 MAX_SLOTS = 1 << 23
+# The time now is the median of this many last events, so that one wild timestamp cannot move it.
+RECENT_EVENTS = 1024
 
-_BLOCK = 2 * REACH  # steps in a slot: an event then touches exactly two slots, each half a cache line
+# A slot holds this many steps. An event then touches exactly two slots, each of half a cache line.
+_BLOCK = 2 * REACH
 _SLOT = np.dtype([("key", "i8"), ("block", "i4"), ("counts", "u2", _BLOCK)])
-_CHUNK = 1 << 13  # events between checks that there is room
-_RECENT = 1024  # the events whose steps say what time it is; one wild timestamp must not
-_MOVING = Lock()  # a table that moves takes twice its memory, so they take turns
+# The table is checked for room before each chunk of this many events.
+_CHUNK = 1 << 13
+# A table takes twice its memory while it moves to a new array, so only one moves at a time.
+_MOVING = Lock()
 
 
 class SlidingCounts:
@@ -47,7 +51,7 @@ class SlidingCounts:
                 with _MOVING:
                     self._make_room()
             self._used += add(*_fields(self._slots), keys[part], steps[part], masks[part], counts[part], firsts[part])
-            self._recent = np.concatenate([self._recent, steps[part]])[-_RECENT:]
+            self._recent = np.concatenate([self._recent, steps[part]])[-RECENT_EVENTS:]
             if len(self._forgotten) and blocks.min() <= self._forgotten[-1]:
                 self.incomplete += int(np.isin(blocks, self._forgotten).sum())
         return counts, firsts
@@ -56,12 +60,18 @@ class SlidingCounts:
         """Forget the blocks beyond the horizon and, of the rest, those furthest from now that would fill the table."""
         blocks, sizes = np.unique(self._slots["block"][self._slots["key"] != 0], return_counts=True)
         reach = np.arange(-self._horizon, self._horizon + 1)
-        near = np.isin(blocks, np.unique(self._recent // _BLOCK)[:, None] + reach)
+        is_near = np.isin(blocks, np.unique(self._recent // _BLOCK)[:, None] + reach)
+
+        # The blocks nearest to now get room first, until half of the largest table is taken.
         order = np.argsort(np.abs(blocks + 0.5 - np.median(self._recent) / _BLOCK))
+        taken = np.cumsum((sizes * is_near)[order]).clip(max=MAX_SLOTS // 2)
         room = np.empty(len(blocks), np.int64)
-        room[order] = np.diff(np.cumsum((sizes * near)[order]).clip(max=MAX_SLOTS // 2), prepend=0)
+        room[order] = np.diff(taken, prepend=0)
         self._forgotten = np.union1d(self._forgotten[-_CHUNK:], blocks[room < sizes])
-        slots = np.zeros(min(MAX_SLOTS, 1 << int(2 * room.sum() + 4 * _CHUNK - 1).bit_length()), _SLOT)
+
+        wanted = int(2 * room.sum() + 4 * _CHUNK)
+        power_of_two = 1 << (wanted - 1).bit_length()
+        slots = np.zeros(min(MAX_SLOTS, power_of_two), _SLOT)
         _MOVE.compiled(self._slots, blocks, sizes, room, slots, slots["key"], slots["block"])
         self._slots, self._used = slots, int(room.sum())
 
@@ -126,12 +136,17 @@ def _move(
     """Copies `room` of the `sizes` slots of each of the sorted `blocks`, evenly spread so that no part is crowded."""
     owed = np.zeros(len(blocks), np.int64)
     for index in range(len(slots)):
-        slot, at, high = slots[index], 0, len(blocks) - 1
+        slot = slots[index]
         if slot.key == 0:
             continue
+        # A binary search finds the place of the slot's block.
+        at, high = 0, len(blocks) - 1
         while at < high:
             middle = (at + high) // 2
-            at, high = (middle + 1, high) if blocks[middle] < slot.block else (at, middle)
+            if blocks[middle] < slot.block:
+                at = middle + 1
+            else:
+                high = middle
         owed[at] += room[at]
         if owed[at] >= sizes[at]:
             owed[at] -= sizes[at]

@@ -11,7 +11,8 @@ from ringfence.data.names import match_names
 from ringfence.data.times import DAY, HOUR, are_plausible, to_seconds
 from ringfence.network.meters import Meter, Quantity
 
-MOMENT = 5  # seconds. A page that loads makes many flows in few moments; a tunnel fills every one.
+# A *moment* lasts this many seconds. A page that loads makes many flows in few moments, but a tunnel fills every one.
+MOMENT = 5
 PAIR = ("source", "destination", "port")
 MOST_ENTRIES = 500_000
 MOST_DESTINATIONS = 500_000
@@ -69,7 +70,7 @@ def seconds_of(times: pl.Series) -> pl.Series:
 
 
 def ticks_of(times: pl.Series) -> int | None:
-    """How many a column of numbers counts in a second; None for dates such as 20240131103000."""
+    """By how much a column of numeric times rises in a second; None for dates such as 20240131103000."""
     ratio = pl.select((times / to_seconds(times)).fill_nan(None).median()).item() or 1
     return next((ticks for ticks in (1, 10**3, 10**6, 10**9) if abs(ratio / ticks - 1) < 1e-6), None)
 

@@ -42,8 +42,10 @@ log = logging.getLogger(__name__)
 WIDTH = 60  # seconds
 STEP = 10  # seconds by which the window slides
 LATENESS = 600  # seconds by which a row may trail the newest and still find its window remembered
-_TOO_FEW_TO_COUNT = 20  # rows in one call, which are likely a piece of a stream
-_SPREADSHEET_DAYS = (36_526, 54_789)  # the years 2000 to 2049
+# A call with fewer rows than this is likely a piece of a stream, and gets a warning.
+_TOO_FEW_TO_COUNT = 20
+# Times that all lie in this range may be a spreadsheet's days of the years 2000 to 2049, and not seconds.
+_SPREADSHEET_DAYS = (36_526, 54_789)
 ENDED = "\0step"  # no column has this name
 
 FLOWS, HOSTS, PORTS, REPEATS, UNANSWERED = WINDOW_COLUMNS
@@ -150,10 +152,13 @@ class SourceWindows:
 
     def _count(self, events: pl.DataFrame) -> dict[str, np.ndarray]:
         self._tables = self._tables or defaultdict(lambda: SlidingCounts(LATENESS // STEP))
-        steps, source, host, service = (events[name].to_numpy(writable=True) for name in events.columns[:4])
+        steps, source, host, service = (
+            events[name].to_numpy(writable=True) for name in ("step", "source", "host", "service")
+        )
         always = np.full(len(steps), EVERY_STEP, np.uint16)
 
         def count(**keyed: tuple[np.ndarray, np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
+            """Adds keys and their masks to each named table, and gives what `SlidingCounts.add` does."""
             return parallel_map(lambda name: self._tables[name].add(keyed[name][0], steps, keyed[name][1]), keyed)
 
         (repeats, new_service), (_, new_host), (flows, new_source), (unanswered, _) = count(
@@ -162,7 +167,7 @@ class SourceWindows:
             sources=(source, always),
             unanswered=(source, always * events["unanswered"].to_numpy()),
         )
-        # A flow's own port is one, so only a host's further ports take memory; likewise a source's further hosts.
+        # Every flow has one port and one host. So, to save memory, only further ones are counted, and one is added.
         further = count(further_ports=(host, new_service & ~new_host), further_hosts=(source, new_host & ~new_source))
         ports, hosts = (others.clip(max=MAX_COUNT - 1) + 1 for others, _ in further)
         self.rows_counted += len(steps)

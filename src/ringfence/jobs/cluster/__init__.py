@@ -11,7 +11,8 @@ from ringfence.errors import InputError
 Client = Any  # distributed.Client
 
 _LOOPBACK = "127.0.0.1"
-_THREADS = 2  # for each local worker: one reads while the other computes
+# Each local worker has one thread that reads while the other computes.
+_THREADS = 2
 
 
 @contextmanager

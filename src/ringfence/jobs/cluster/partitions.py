@@ -23,11 +23,14 @@ from ringfence.io.sources import Sources, holds_captures
 from ringfence.jobs.batches import Batches, Mergeable, Place, Work, counted, merge
 from ringfence.jobs.cluster import Client
 from ringfence.jobs.cluster.tasks import fetch, run, share, shared_files
+from ringfence.network.sliding_counts import RECENT_EVENTS
 from ringfence.network.windows import ENDED, LATENESS, STEP, WIDTH, SourceWindows
 
-MOST_REREAD = 16  # earlier files that one file may overlap by more than their last minutes
-_REACH, _TAIL = WIDTH // STEP, (LATENESS + WIDTH) // STEP
-_RECENT = 1024  # the rows that say what time it is; one wild timestamp must not
+# A file that overlaps an earlier one by more than its last minutes has it read again, but at most this many.
+MOST_REREAD = 16
+# These count steps: how far a flow's window reaches, and how much of its end a file keeps in memory.
+_REACH = WIDTH // STEP
+_TAIL = (LATENESS + WIDTH) // STEP
 
 
 @dataclass(frozen=True)
@@ -52,12 +55,15 @@ class _Reading:
 
     def survey(self, paths: list[Path]) -> tuple[_Survey, list[pl.DataFrame]]:
         batches = rows = 0
-        steps, lost, tail = set[int](), set[int](), list[pl.DataFrame]()
+        steps: set[int] = set()
+        lost: set[int] = set()
+        tail: list[pl.DataFrame] = []
         for flows in self.flows(paths):
-            batches, rows = batches + 1, rows + flows.height
+            batches += 1
+            rows += flows.height
             if len(ended := flows[ENDED].drop_nulls()):
                 steps.update(ended.unique())
-                now = ended.tail(_RECENT).sort()[min(len(ended), _RECENT) // 2]
+                now = _median(ended.tail(RECENT_EVENTS))
                 is_recent = pl.col(ENDED).is_between(now - _TAIL, now + _TAIL)
                 tail.append(flows)
                 lost.update(*(part.select(ENDED).filter(~is_recent)[ENDED].unique() for part in tail))
@@ -92,7 +98,8 @@ class Partitions:
         first = next(reader.batches(paths)).rows
         windows = counter(first)
         windows.essentials(first)
-        self._client, self._reading = client, _Reading(reader, windows)
+        self._client = client
+        self._reading = _Reading(reader, windows)
         self._needs_survey = placed or bool(windows.names)
         self._parts: list[list[Path]] = []
         for are_captures, group in groupby(paths, holds_captures):  # flows run on from capture to capture
@@ -106,7 +113,8 @@ class Partitions:
     def merged[Merged: Mergeable](self, work: Work[Merged]) -> Merged:
         def merged_if_any(batches: Batches) -> list[Merged]:
             results = batches.map(work)
-            return [reduce(merge, results, first) for first in results]
+            first = next(results, None)
+            return [] if first is None else [reduce(merge, results, first)]
 
         return reduce(merge, chain.from_iterable(self._each(merged_if_any)))
 
@@ -119,25 +127,28 @@ class Partitions:
         """For each partition: where it starts, and futures of the earlier flows that count towards its own."""
         if not self._needs_survey or len(self._parts) == 1:
             return [(Place(), []) for _ in self._parts]
-        submit, reading = partial(self._client.submit, pure=False), share(self._client, self._reading)
+        submit = partial(self._client.submit, pure=False)
+        reading = share(self._client, self._reading)
         surveyed = [submit(with_spelling(_Reading.survey), reading, paths) for paths in self._parts]
         tails = [submit(itemgetter(1), future) for future in surveyed]
         surveys: list[_Survey] = []
-        contexts, place = [], Place()
+        contexts = []
+        place = Place()
         holders: dict[int, list[int]] = {}  # the partitions so far that have flows at each step
         with task("Surveying the files", len(surveyed)) as advance:
             for number, future in enumerate([submit(itemgetter(0), future) for future in surveyed]):
-                surveys.append(survey := fetch(future))
+                survey = fetch(future)
+                surveys.append(survey)
                 needs = _needs(survey.steps, holders)
-                far = {other for other, steps in needs.items() if not surveys[other].lost.isdisjoint(steps)}
-                if len(far) > MOST_REREAD:
+                reread = {other for other, steps in needs.items() if not surveys[other].lost.isdisjoint(steps)}
+                if len(reread) > MOST_REREAD:
                     raise InputError(
                         f"{self._parts[number][0]}: Its flows overlap in time with those of over {MOST_REREAD} earlier "
                         f"files. Split the flows by time, or leave out {argument('client')}."
                     )
                 earlier = [
                     submit(_Reading.reread, reading, self._parts[other], steps)
-                    if other in far
+                    if other in reread
                     else submit(_at_steps, tails[other], steps)
                     for other, steps in sorted(needs.items())
                 ]
@@ -147,6 +158,10 @@ class Partitions:
                     holders.setdefault(step, []).append(number)
                 advance(1)
         return contexts
+
+
+def _median(steps: pl.Series) -> int:
+    return steps.sort()[len(steps) // 2]
 
 
 def _needs(steps: set[int], holders: dict[int, list[int]]) -> dict[int, list[int]]:

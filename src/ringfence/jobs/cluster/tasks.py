@@ -80,7 +80,9 @@ def fetch(future: Any) -> Any:
 
 def _noted(work: Callable[..., Any], *arguments: Any) -> tuple[Any, list[tuple[str, int, str]]]:
     """The result, and the notes meant for the user, who does not see a worker's log."""
-    logger, notes, thread = logging.getLogger("ringfence"), BufferingHandler(_MOST_NOTES + 1), threading.get_ident()
+    logger = logging.getLogger("ringfence")
+    thread = threading.get_ident()
+    notes = BufferingHandler(_MOST_NOTES + 1)  # It would empty itself if it were ever full.
     notes.addFilter(lambda record: record.thread == thread and len(notes.buffer) < _MOST_NOTES)
     logger.addHandler(notes)
     try:

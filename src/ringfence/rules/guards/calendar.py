@@ -40,7 +40,9 @@ def weekdays_and_hours(seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Weekdays count from 1 for Monday. The stroke of midnight is how a mere date looks, so it has no hour."""
     with np.errstate(invalid="ignore"):
         days, since_midnight = np.divmod(seconds, DAY)
-        return (days + 3) % 7 + 1, np.where(since_midnight == 0, np.nan, since_midnight // HOUR)
+        weekdays = (days + 3) % 7 + 1  # Day 0 was a Thursday.
+        hours = np.where(since_midnight == 0, np.nan, since_midnight // HOUR)
+    return weekdays, hours
 
 
 class Calendar(msgspec.Struct, frozen=True, tag="calendar", tag_field="kind", forbid_unknown_fields=True):
@@ -70,7 +72,9 @@ class Calendar(msgspec.Struct, frozen=True, tag="calendar", tag_field="kind", fo
                 log.warning(f"The rows have no column {self.clock.column!r}, so their weekdays and hours go unchecked.")
             return np.zeros(len(view.matrix), bool)
         weekday, hour = weekdays_and_hours(self._seconds(view))
-        return (~np.isin(weekday, self.weekdays) & ~np.isnan(weekday)) | (~np.isin(hour, self.hours) & ~np.isnan(hour))
+        is_closed_day = ~np.isin(weekday, self.weekdays) & ~np.isnan(weekday)
+        is_closed_hour = ~np.isin(hour, self.hours) & ~np.isnan(hour)
+        return is_closed_day | is_closed_hour
 
     def accounts(self, view: View) -> pl.DataFrame:
         times = pl.from_epoch(pl.Series(self._seconds(view)).cast(pl.Int64, strict=False), "s")

@@ -36,7 +36,8 @@ class EntityCounts(SourceWindows):
         self, schema: Schema, guards: Sequence[Guard], features: Collection[str], columns: Mapping[Quantity, str]
     ) -> None:
         super().__init__(features, columns)
-        self._schema, self._counts = schema, counted_by(guards)
+        self._schema = schema
+        self._counts = counted_by(guards)
         self._days = {name: DayCounts(REPEAT_DAYS if name == REPEATS else 0) for name in self._counts}
 
     def add(self, rows: pl.DataFrame) -> pl.DataFrame:
@@ -45,7 +46,8 @@ class EntityCounts(SourceWindows):
         if not wanted:
             return rows
         view = View(self._schema, np.zeros((0, 0)), self._schema.conform(rows), {})
-        days = {clock: clock.seconds(view.column(clock.column)) // DAY for clock in {how[0] for how in wanted.values()}}
+        clocks = {clock for clock, _ in wanted.values()}
+        days = {clock: clock.seconds(view.column(clock.column)) // DAY for clock in clocks}
         return rows.hstack([self._count_of(name, view, days[clock], same) for name, (clock, same) in wanted.items()])
 
     def essentials(self, rows: pl.DataFrame) -> pl.DataFrame:
@@ -63,7 +65,7 @@ class EntityCounts(SourceWindows):
         return pl.Series(name, counts, nan_to_null=True).cast(pl.Int64)
 
     def _comparable(self, view: View, name: str) -> pl.Series | np.ndarray:
-        """A feature has its one spelling already, but a later batch may have wider numbers."""
+        """A column in a form that hashes alike in every batch, even if a later one has wider numbers."""
         if name not in self._schema.names:
             return view.hashes(name)
         column = view.column(name)

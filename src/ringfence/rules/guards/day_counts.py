@@ -2,10 +2,13 @@
 
 import numpy as np
 
-_DAY_BITS = 18  # of a key's 64 bits give way to the day. The rest still tell millions of keys apart.
+# A row is remembered as a *mark*: its key, with this many bits replaced by its day. Marks of one key on nearby days are
+# then near each other, and the other bits still tell millions of keys apart.
+_DAY_BITS = 18
 _DAYS = 1 << _DAY_BITS
 FURTHEST_DAY = _DAYS // 2 - 100  # from 1970, either way
-_MOST_REMEMBERED = 50_000_000  # rows, at 8 bytes each. Beyond them the earliest are forgotten.
+# Beyond this many rows, of 8 bytes each, the earliest are forgotten.
+_MOST_REMEMBERED = 50_000_000
 
 
 class DayCounts:
@@ -17,7 +20,8 @@ class DayCounts:
 
     def add(self, keys: np.ndarray, days: np.ndarray) -> np.ndarray:
         """For each row, its count among itself and the rows before it. `keys` are well-mixed 64-bit hashes."""
-        marks = (keys >> (_DAY_BITS + 1) << _DAY_BITS).astype(np.int64) + days + _DAYS // 2
+        short_keys = (keys >> (_DAY_BITS + 1)).astype(np.int64)  # One more bit is dropped for the sign.
+        marks = (short_keys << _DAY_BITS) + days + _DAYS // 2
         order = np.argsort(marks)
         marks = marks[order]
         counts = self._among_themselves(marks, order)
@@ -29,7 +33,7 @@ class DayCounts:
         return in_order
 
     def _among_themselves(self, marks: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """For sorted `marks`, and the number of each one's row."""
+        """Each mark's count within this batch. The `marks` are sorted, and `rows` has the number of each one's row."""
         counts = np.ones(len(marks), np.int64)
         is_near = np.diff(marks, append=marks[-1:] + self._reach + 1) <= self._reach
         shared = np.flatnonzero(is_near | np.roll(is_near, 1))

@@ -73,9 +73,10 @@ class OwnLimit(msgspec.Struct, frozen=True, tag="own limit", tag_field="kind", f
             rest = who + " had at most " + numbers(own["most"]) + " in a day"
         else:
             usual = numbers(own["usual"].round_sig_figs(2))
-            but = ("all but " + own["aside"].cast(pl.String) + " of ").set(own["aside"] == 0, "")
+            most = numbers(own["most"])
+            all_but = ("all but " + own["aside"].cast(pl.String) + " of ").set(own["aside"] == 0, "")
             rows = (own["rows"].cast(pl.String) + " rows").set(own["rows"] == 1, "1 row")
-            rest = who + " usually has about " + usual + ", and at most " + numbers(own["most"]) + " in " + but + rows
+            rest = who + " usually has about " + usual + ", and at most " + most + " in " + all_but + rows
         seen = own["rows"].to_numpy()
         severity = np.log10(seen + 1) + self.tail * steepness(seen) * np.log10(values / own["most"].to_numpy())
         return accounts(self.column, values, self.in_short, rest, severity, self.entity)

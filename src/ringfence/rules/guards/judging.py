@@ -29,12 +29,11 @@ def guard_accounts(guards: Sequence[Guard], view: View) -> pl.DataFrame | None:
     if not parts:
         return None
     found = pl.concat(parts).sort("row", "precedence", -pl.col("severity"), maintain_order=True)
-    found = found.with_columns(pl.col("severity").max().over("row")).unique("row", keep="first", maintain_order=True)
+    found = _first_of_each_row(found)
     name = pl.col("feature").replace({feature: spell_name(feature) for feature in found["feature"].unique()})
     found = found.with_columns(name=name, rule=pl.lit(GUARDED, pl.Int32), has_more=False)
-    return found.with_columns(own_reason=pl.concat_str("name", pl.lit(" is "), "value", "rest")).drop(
-        "rest", "precedence"
-    )
+    reason = pl.concat_str("name", pl.lit(" is "), "value", "rest")
+    return found.with_columns(own_reason=reason).drop("rest", "precedence")
 
 
 def together(by_boxes: pl.DataFrame, by_guards: pl.DataFrame | None) -> pl.DataFrame:
@@ -43,7 +42,13 @@ def together(by_boxes: pl.DataFrame, by_guards: pl.DataFrame | None) -> pl.DataF
     if by_guards is None:
         return by_boxes
     both = pl.concat([by_guards, by_boxes], how="diagonal_relaxed").select(by_boxes.columns)
-    return both.with_columns(pl.col("severity").max().over("row")).unique("row", keep="first").sort("row")
+    return _first_of_each_row(both).sort("row")
+
+
+def _first_of_each_row(accounts: pl.DataFrame) -> pl.DataFrame:
+    """Each row's first account, with the highest severity of all its accounts."""
+    worst = pl.col("severity").max().over("row")
+    return accounts.with_columns(worst).unique("row", keep="first", maintain_order=True)
 
 
 def allowing(guards: Sequence[Guard], view: View) -> tuple[list[Guard], dict[str, Lookup]]:

@@ -46,18 +46,22 @@ class Relation(msgspec.Struct, frozen=True, tag="relation", tag_field="kind", fo
         return "a relation", f"{'at most' if self.test == '<=' else 'only'} {self._formula(self.factors[0])}"
 
     def broken(self, view: View) -> np.ndarray:
-        result, plain = view.number(self.result), self._plain(view)
+        result = view.number(self.result)
+        plain = self._plain(view)
         with np.errstate(all="ignore"):
             tolerance = self.slack + self.relative * abs(result)
-            gaps = (result - factor * plain for factor in self.factors)
-            return np.logical_and.reduce([(abs(gap) if self.test == "=" else gap) > tolerance for gap in gaps])
+            gaps = [result - factor * plain for factor in self.factors]
+            if self.test == "=":
+                gaps = [abs(gap) for gap in gaps]
+            return np.logical_and.reduce([gap > tolerance for gap in gaps])
 
     def accounts(self, view: View) -> pl.DataFrame:
         result = view.number(self.result)
         expected = self.factors[0] * self._plain(view)
         with np.errstate(all="ignore"):
             severity = -log10(self.breached) + np.log10(1 + abs(result - expected) / np.maximum(abs(expected), 1e-9))
-        formula, at_most = self._formula(self.factors[0]), "at most " if self.test == "<=" else ""
+        formula = self._formula(self.factors[0])
+        at_most = "at most " if self.test == "<=" else ""
         rest = f"; it is usually {at_most}{formula}, which is " + numbers(expected)
         return accounts(self.result, result, self.in_short, rest, severity)
 
@@ -78,6 +82,7 @@ class Relation(msgspec.Struct, frozen=True, tag="relation", tag_field="kind", fo
         return relation, None
 
     def _plain(self, view: View) -> np.ndarray:
+        """The sum or product of the terms, without a factor."""
         with np.errstate(all="ignore"):
             return reduce(add if self.operator == "+" else mul, map(view.number, self.terms))
 
@@ -85,7 +90,8 @@ class Relation(msgspec.Struct, frozen=True, tag="relation", tag_field="kind", fo
         plain = f" {self.operator} ".join(map(spell_name, self.terms))
         if factor == 1:
             return plain
-        return f"{spell(factor)} * {f'({plain})' if self.operator == '+' and len(self.terms) > 1 else plain}"
+        is_sum = self.operator == "+" and len(self.terms) > 1
+        return f"{spell(factor)} * ({plain})" if is_sum else f"{spell(factor)} * {plain}"
 
     def __str__(self) -> str:
         margins = [spell(self.slack)] if self.slack else []

@@ -135,12 +135,13 @@ def accounts(
     """
     is_number = isinstance(value, np.ndarray)
     worded = pl.DataFrame({"value": numbers(value) if is_number else value})
+    rounded_up = np.ceil(np.nan_to_num(severity, posinf=99) * 1000) / 1000
     return worded.with_columns(
         feature=pl.lit(feature),
         group=pl.lit(limit[0]),
         allowed=pl.lit(limit[1]),
         number=pl.col("value").cast(pl.Float64, strict=False) if is_number else pl.lit(None, pl.Float64),
         rest=pl.lit(rest),
-        severity=pl.Series(np.broadcast_to(np.ceil(np.nan_to_num(severity, posinf=99) * 1000) / 1000, worded.height)),
+        severity=pl.Series(np.broadcast_to(rounded_up, worded.height)),
         entity=pl.lit(entity, pl.String),
     )
