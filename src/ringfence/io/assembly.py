@@ -93,8 +93,8 @@ class Assembler:
                 batches.append(Batch(rows, self._original(piece, typed, words), piece.source.name, piece.start))
         if is_complete:
             self._require_all_found()
-        for source, rows in counts.items():  # Only now, as a stream tries its lines again after an error.
-            source.rows = rows
+        for source, count in counts.items():  # Only now, as a stream tries its lines again after an error.
+            source.rows = count
         return batches
 
     def never_found(self) -> list[str]:
