@@ -26,8 +26,10 @@ from ringfence.network.windows import SourceWindows
 
 log = logging.getLogger(__name__)
 
-_BACKLOG = 1 << 24  # bytes; smaller batches cost more for each record
-_SAVE_EVERY = 1.0  # seconds. After a crash, the alerts of so long may come again.
+# At most this many bytes wait to be checked. Smaller batches would cost more for each record.
+_BACKLOG = 1 << 24
+# The place in the log is saved this often, in seconds. After a crash, the alerts since then may come again.
+_SAVE_EVERY = 1.0
 
 
 class Arrival(NamedTuple):

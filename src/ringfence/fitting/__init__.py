@@ -37,7 +37,8 @@ from ringfence.network.windows import ADDED_COLUMNS
 from ringfence.rules import RuleSet
 from ringfence.rules.annotation import annotated
 
-_MEASURED_ROWS = 5000  # of those with another label, or none
+# At most this many rows with another label, and as many with none, are checked for the summary.
+_MEASURED_ROWS = 5000
 
 
 def fit(

@@ -18,7 +18,9 @@ from ringfence.rules import RuleSet
 from ringfence.rules.findings import merge_findings
 from ringfence.rules.text import spell, spell_name
 
-RARE = 0.5  # of the false-alarm rate. A group that is smaller could be flagged whole, and so need not be believed.
+# A group is rare if it has less than this share of the false-alarm rate. It could then be flagged whole without
+# breaking the rate, and so need not be learned as normal.
+RARE = 0.5
 _FEWEST_LEFT = 100  # With fewer rows outside the bursts, nothing says that those are the usual ones.
 
 

@@ -19,7 +19,8 @@ from ringfence.network.windows import WIDTH
 
 FEWEST_ROWS = 5  # Fewer are too few to earn a rule.
 _USUAL_STRETCHES = 0.75  # What a quarter of the stretches reach is usual, such as a job that runs every night.
-_FAR = 4  # times as far from the median as is usual
+# A burst lies this many times as far from the median as the stretches usually reach.
+_FAR = 4
 
 
 class Burst(NamedTuple):

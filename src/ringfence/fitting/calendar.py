@@ -12,10 +12,12 @@ from ringfence.network.traffic import ticks_of
 from ringfence.rules.guards import Calendar
 from ringfence.rules.guards.calendar import Clock, weekdays_and_hours
 
-_FEWEST_DAYS = 20  # so that each weekday has had about three chances
+# In this many days, each weekday has had about three chances to bring a row.
+_FEWEST_DAYS = 20
 _FEWEST_ROWS = 500
 _FEWEST_HOURS = 4  # Rows that all bear one time of day are stamped by a batch job, which may move.
-_BUSY_SHARE = 0.6  # of the open days must have rows. Twelve ends of months leave a weekday out by chance.
+# This share of the open days must have rows. Twelve ends of months would leave a weekday out by chance.
+_BUSY_SHARE = 0.6
 
 
 def clock_of(rows: pl.DataFrame, timeline: Timeline | None) -> Clock | None:

@@ -22,8 +22,10 @@ from ringfence.fitting.baseline import Baseline
 _FROM_ONE_STRETCH = 0.25
 _FROM_UNSEEN_VALUES = 0.5
 _FROM_DOUBTFUL_ROWS = 0.6
-_ALLOWANCE = 0.5  # of the rate, by which the rows in doubt may exceed it
-_LEAST_FOR_RULES = 0.5  # of the rate. Rules allow for bursts by their margins, and so can follow a stricter threshold.
+# The rows in doubt may add this share of the rate to the false alarms.
+_ALLOWANCE = 0.5
+# Rules allow for bursts by their margins, so they can follow a stricter threshold, down to this share of the rate.
+_LEAST_FOR_RULES = 0.5
 
 
 def fit_detector(detector: Detector, baseline: Baseline, negatives: pl.DataFrame | None) -> None:

@@ -18,8 +18,10 @@ from ringfence.network.meters import Meter
 from ringfence.network.traffic import Traffic, plain_flows, shown
 
 FEWEST_ROWS = 5
-SAMPLE_ROWS = (50_000, 200_000)  # the more, the lower the false-alarm rate
-_ROWS_BEYOND_THRESHOLD = 50  # that a sample should hold, to place the threshold well
+# The least and the greatest size of the sample. A lower false-alarm rate needs more rows.
+SAMPLE_ROWS = (50_000, 200_000)
+# To place the threshold well, a sample should have this many rows beyond it.
+_ROWS_BEYOND_THRESHOLD = 50
 
 
 class Drawn(NamedTuple):

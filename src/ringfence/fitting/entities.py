@@ -30,17 +30,24 @@ from ringfence.rules.guards.view import Lookup, entity_keys
 
 log = logging.getLogger(__name__)
 
-MOST_CELLS = 150_000_000  # of the training rows. The last rows that fit are used.
+# The entities' pasts come from the last training rows that fit in this many cells.
+MOST_CELLS = 150_000_000
 # Shares of the false-alarm rate.
 FOR_BOXES = 0.5
 _FOR_LIMITS, _FOR_BURSTS, _FOR_FIRST_USES, _FOR_REPEATS = 0.3, 0.05, 0.1, 0.05
-_LATE = 0.2  # of the rows
-_MOST_AMOUNTS = 3  # for each entity
-_TELLING = 0.05  # of an amount's variance lies between entities, or it is not theirs
+# Each guard is tried on this last share of the rows.
+_LATE = 0.2
+# An entity has limits on at most this many columns.
+_MOST_AMOUNTS = 3
+# An amount gets limits only if this share of its variance lies between the entities.
+_TELLING = 0.05
 _MOST_REPEATS = 3
-_SETTLED = 0.005  # of a settled entity's rows bring something new, at most
-_ONE_HABIT = 0.8  # of an entity's rows have its commonest value
-_STRAY = 0.02  # of an entity's rows. Where it otherwise has one value, so few are mistakes and not habits.
+# An entity's habits are settled if at most this share of its rows bring a new value.
+_SETTLED = 0.005
+# An entity has one habit if this share of its rows have its commonest value.
+_ONE_HABIT = 0.8
+# Where an entity has one habit, another value in no more than this share of its rows is taken for a mistake.
+_STRAY = 0.02
 _COUNTERPARTY = re.compile(r"(?i)merch|vendor|supplier|payee|benefici|creditor|shop|store")
 _ENTITY = re.compile(
     r"(?i)card|account|acct|custom|client|user|employee|member|merch|vendor|supplier|payee|stock|sku|item|product"
@@ -56,7 +63,7 @@ class Learned(NamedTuple):
 
 
 def only_judges(entities: list[str]) -> list[str]:
-    """The entities that are no features, so that a new one is no alarm. Among several, a merchant is what is used."""
+    """The entities that are no features, so that a new one is no alarm. Among several, a merchant stays a feature."""
     return [name for name in entities if len(entities) == 1 or not _COUNTERPARTY.search(name)]
 
 

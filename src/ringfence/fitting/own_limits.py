@@ -16,12 +16,17 @@ import polars as pl
 from ringfence.rules.guards import OwnLimit
 from ringfence.rules.guards.entities import steepness
 
-_LEAST_MARGIN = 2.0  # times the entity's most. Less is a rise in price, and not worth a look.
-_LEAST_BURST = 5  # rows more than on its busiest day
-_FAULT_GAP = 3.0  # times the next highest. A few of an entity's rows above such a gap may be faults, and set no limit.
-_FAULT_SHARE = 0.02  # of its rows; or one, if it has `_FEWEST_ROWS`
+# A limit is at least this many times the entity's highest amount. Less is a rise in price, and not worth a look.
+_LEAST_MARGIN = 2.0
+# A burst has at least this many rows more than the entity's busiest day.
+_LEAST_BURST = 5
+# An entity's few highest amounts may be faults, and set no limit, if they are this many times the next one.
+_FAULT_GAP = 3.0
+# Up to this share of its rows may be set aside in that way, or one row if it has at least `_FEWEST_ROWS`.
+_FAULT_SHARE = 0.02
 _FEWEST_ROWS = 10
-_FEWEST_RECORDS = 10  # new highs, to tell the tail from
+# It takes this many new highs to measure how far they overshoot.
+_FEWEST_RECORDS = 10
 _TAILS = (0.25, 2.5)
 _LIKELIEST = 0.05  # A value that comes more often than this is never flagged.
 

@@ -21,10 +21,15 @@ MOST_RELATIONS = 6
 FEWEST_ROWS = 500  # With fewer, too many later rows would break a relation that none of these does.
 _MOST_COLUMNS = 60
 _MOST_ROWS = 20_000
-_TRIAL_ROWS = 48  # on which every formula is tried first
-_NEAR = 0.02  # of the result, on most of those rows
-_RELATIVE = (1e-9, 1e-5, 1e-3, 1e-2)  # for rounding in a rate or a price
-_UNITS_OF_SLACK = 1.5  # of the result's last decimal, as rounded parts need not add up to the rounded whole
+# Every formula is first tried on this many rows.
+_TRIAL_ROWS = 48
+# It is looked at further if it comes within this share of the result on most of them.
+_NEAR = 0.02
+# A relation may be off by one of these shares, which allow for rounding in a rate or a price.
+_RELATIVE = (1e-9, 1e-5, 1e-3, 1e-2)
+# It may also be off by this many units of the result's last decimal, as rounded parts need not add up to the rounded
+# whole.
+_UNITS_OF_SLACK = 1.5
 _BY_CHANCE = {"=": 0.5, "<=": 0.2}  # With its columns shuffled apart, so many rows must break it.
 
 

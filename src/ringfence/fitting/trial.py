@@ -21,9 +21,11 @@ from ringfence.fitting.timeline import PERIODS
 from ringfence.model.summary import Agreement, HeldOut
 from ringfence.rules import RuleSet
 
-_HELD_OUT_SHARE = 0.15  # of rows that have no times
+# Where the rows have no times, this share of them is held out at random.
+_HELD_OUT_SHARE = 0.15
 _MOST_HELD_OUT = 20_000
-_CHANGED = 1.5  # times the rate. A last period with more alarms has something new, which the rules should know.
+# A last period with over this many times the rate has something new, which the rules should know.
+_CHANGED = 1.5
 
 
 class Outcome(NamedTuple):

@@ -10,8 +10,10 @@ from ringfence.data.schema import Feature, Schema
 from ringfence.rules.text import shortest_decimal, spell, spell_name
 from ringfence.rules.typical import typical_row
 
-_STEPS = (0.3, 1.0)  # of the way to the typical value: all the way may overshoot where features move together
-_PROBES = 50_000  # scored at a time
+# A feature moves these shares of the way to its typical value. All the way may overshoot where features move together.
+_STEPS = (0.3, 1.0)
+# This many changed rows are scored at a time.
+_PROBES = 50_000
 
 
 def detector_severities(scores: np.ndarray, calibration: np.ndarray) -> np.ndarray:

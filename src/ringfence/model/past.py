@@ -9,7 +9,8 @@ import polars as pl
 from ringfence._support.storage import State
 from ringfence.network.traffic import Traffic
 
-_SAMPLE_ROWS = (2000, 20_000)  # the fewer, the wider the table
+# The least and the greatest size of the sample. A wider table keeps fewer rows.
+_SAMPLE_ROWS = (2000, 20_000)
 _SAMPLE_CELLS = 2_000_000
 
 

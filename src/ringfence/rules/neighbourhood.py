@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from ringfence.rules.ruleset import RuleSet
 
 # Distances count in natural logarithms far from a feature's usual value, and in its spreads near it.
-MARGIN = 0.4  # beyond the given rows: a factor of 1.5
+# A new rule reaches this far beyond the given rows, which is a factor of about 1.5.
+MARGIN = 0.4
 _ALIKE = 1.0  # Rows this near to one of them share its rule.
 MOST_NEW_RULES = 1000
 _MANY_VALUES = 10  # Rows that differ only in a column with more, such as the ports of one scan, share a rule.

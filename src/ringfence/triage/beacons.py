@@ -17,14 +17,20 @@ from ringfence.triage.pairs import service
 from ringfence.triage.survey import Reading
 
 _FEWEST_BEATS = 20  # Flows at random times keep a rhythm this long about once in a thousand pairs.
-_SHORTEST = 600  # seconds. A download in pieces has a rhythm too, but soon ends.
-_SAME_BEAT = 1.0  # seconds within which flows count as one
-_JITTER = 0.5  # of the usual gap
-_STEADY_SHARE = 0.8  # of the gaps. A machine that sleeps, or a lost flow, makes a few long ones.
+# A beacon lasts at least this many seconds. A download in pieces has a rhythm too, but soon ends.
+_SHORTEST = 600
+# Flows within this many seconds of each other count as one beat.
+_SAME_BEAT = 1.0
+# A gap is steady if it differs from the usual gap by at most this share.
+_JITTER = 0.5
+# This share of the gaps must be steady. A machine that sleeps, or a lost flow, makes a few long ones.
+_STEADY_SHARE = 0.8
 _MOST_PAIRS = 5000
-_MOST_TIMES = 400  # of each pair
+# At most this many times are kept for each pair.
+_MOST_TIMES = 400
 _TIME_SERVICE = 123  # Its pools hand out new servers all the time, and clients poll them in a rhythm.
-_TIMES_USUAL = 100  # for ranking, as nothing like a beacon is usual
+# Nothing like a beacon is usual, so it is ranked as if it were this many times the usual.
+_TIMES_USUAL = 100
 
 
 @dataclass(frozen=True)

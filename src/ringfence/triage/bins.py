@@ -15,10 +15,13 @@ BINS = 256
 MISSING = 0  # It lies beside the lowest numbers, since a flow with no duration is like a very short one.
 UNLISTED = BINS - 1  # the rare values of a column of categories
 
-_QUANTILES = 60  # of the past rows, and of the new ones. Each makes two cuts, and all must fit in `BINS`.
+# A number is cut at this many quantiles of the past rows, and of the new ones. Each makes two cuts, and all must fit in
+# `BINS`.
+_QUANTILES = 60
 _ROWS_FOR_QUANTILES = 5000
 _TIMES_A_NEWCOMER = 3
-_CROWD = 0.05  # of the new rows. A value that has so many is always looked at.
+# A value that this share of the new rows have is always looked at.
+_CROWD = 0.05
 _FEW_VALUES = 20
 _LONGEST_LIST = 4
 

@@ -20,7 +20,8 @@ _BEAM = 6
 _FINALISTS = 3
 _POLISHES = 2
 _BOUND_COST = 0.04  # Each bound on a number costs this share of a box's worth, so ports and categories win close races.
-_CHOICE_COST = float(np.log(BINS / 2))  # of evidence: a bound or a value is one of about so many
+# Each bound or listed value was chosen from about `BINS / 2`, which gives this much evidence by luck alone.
+_CHOICE_COST = float(np.log(BINS / 2))
 
 
 class Box(NamedTuple):

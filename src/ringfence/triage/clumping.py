@@ -5,8 +5,10 @@ import numpy as np
 from ringfence.triage.bins import BINS, Column
 
 _STRETCHES = 40
-_FEWEST_ROWS = 50  # in a stretch
-_LEVELS = 8  # into which each column is cut
+# A stretch of time has at least this many rows.
+_FEWEST_ROWS = 50
+# Each column is cut into this many levels.
+_LEVELS = 8
 
 
 def clumping(columns: list[Column], seconds: np.ndarray) -> float:

@@ -13,7 +13,8 @@ from ringfence.triage.bins import named, span_around
 from ringfence.triage.boxes import MOST_COLUMNS
 from ringfence.triage.candidate import knowing_values
 
-_MOST_CODES = 20  # in a list. More are given as a range.
+# At most this many codes are listed. More are given as a range.
+_MOST_CODES = 20
 _MOST_NUMBERS = 100
 
 # How a number is tested, the plainest first. Rows that break a relation lie all over, and only a list selects them.

@@ -12,7 +12,8 @@ from ringfence.network.traffic import plain_flows
 from ringfence.rules.signature import Signature
 from ringfence.triage.survey import Reading
 
-MOST_PARTIES = 10_000  # sources, or targets, that are counted for one candidate
+# At most this many sources, and as many targets, are counted for one candidate.
+MOST_PARTIES = 10_000
 _NEARLY_ALL = 0.8
 
 

@@ -17,12 +17,17 @@ from ringfence.rules.incidents import Incident
 from ringfence.triage import triage_job
 from ringfence.triage.survey import Reading
 
-MOST_ROWS = 200_000  # that are remembered, and of at most a day
-QUIET = HOUR  # seconds without a row, after which an incident is closed
+# The rows of the last day are remembered, up to this many.
+MOST_ROWS = 200_000
+# An incident is closed after this many seconds without a row.
+QUIET = HOUR
 _GROWTH = 2  # An incident is told of again when it has so many times the rows.
-_SAME = 0.5  # of an incident's rows, which it shares with an earlier one that it is taken for
-_PAUSE = 2.0  # seconds between looks, at least
-_IDLE = 4  # times as long as a look takes passes before the next, unless rows would be forgotten unseen
+# An incident is taken for an earlier one with which it has this share of its rows in common.
+_SAME = 0.5
+# At least this many seconds pass between two looks at the rows.
+_PAUSE = 2.0
+# The pause is also this many times as long as a look takes, unless rows would then be forgotten unseen.
+_IDLE = 4
 
 
 class Event(NamedTuple):

@@ -11,7 +11,8 @@ from ringfence.triage.evidence import Evidence
 from ringfence.triage.surges import TIMES_EXPECTED
 
 _MOSTLY = 0.8
-_MANY_HOSTS = 3  # incidents of hosts within one surge, which then is the event
+# Where a surge holds the incidents of this many hosts, the surge is the event.
+_MANY_HOSTS = 3
 HIGHEST_TIMES = 100  # Beyond so many times the usual, only its size makes an incident more important.
 _SPECIFIC_FIRST = ("pair", "source", "surge", "entity", "row")
 

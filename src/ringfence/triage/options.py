@@ -8,7 +8,8 @@ from ringfence._support.parallel import kernel
 from ringfence.triage.bins import BINS, UNLISTED
 
 _LIST_LENGTHS = (1, 2, 4)
-_FAIR_PART = 0.25  # of the best category's gain, which another must bring to join it. Or lists gather stray values.
+# A category joins a list only if it brings this share of the best one's gain. Otherwise lists gather stray values.
+_FAIR_PART = 0.25
 _BIN = np.arange(BINS)
 
 

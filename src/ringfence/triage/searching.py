@@ -24,7 +24,8 @@ from ringfence.triage.survey import Reading, Survey
 log = logging.getLogger(__name__)
 
 _TIMES_AS_COMMON = 3
-_USUAL_RATE = 0.01  # of alerts, for a model that does not say
+# This false-alarm rate is assumed for a model that does not state its own.
+_USUAL_RATE = 0.01
 
 
 def find_candidates(reading: Reading, survey: Survey, job: Job) -> list[Candidate]:

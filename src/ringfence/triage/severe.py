@@ -19,7 +19,8 @@ from ringfence.triage.survey import RARER, Reading, Severe, Survey
 
 MOST_ROW_INCIDENTS = 10
 DETECTOR_ROWS = 50_000
-_FARTHER = 2.0  # than the baseline's remote rows are from its median one, by the detector's scores
+# By the detector's scores, a listed row is this many times as far from the baseline's median as its remote rows are.
+_FARTHER = 2.0
 _REMOTE = 0.999  # The few rows beyond this quantile may be faults.
 _FEWEST_IN_A_CROWD = 3
 

@@ -32,8 +32,10 @@ MOST_SURGES = 8
 TIMES_EXPECTED = 10  # A surge has at least so many rows for each one that is expected.
 FEWEST_SUSPECTS = 15
 _MOST_REJECTED = 4
-_MARGIN = 3.0  # of evidence beyond luck. By Chernoff's bound, chance then gives a surge once in twenty inputs at most.
-_SHIFT = 0.15  # of a number. Rows that moved by no more than this are shifted, and not new.
+# A surge needs this much evidence beyond luck. By Chernoff's bound, chance then gives one in twenty inputs at most.
+_MARGIN = 3.0
+# Rows whose numbers moved by no more than this share have shifted, and are not new.
+_SHIFT = 0.15
 _TIMES_WHEN_WIDENED = 1.5  # The mix of normal rows changes by less than this from day to day.
 _FEWEST_STRETCHES = 3
 

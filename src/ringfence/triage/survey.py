@@ -17,10 +17,12 @@ from ringfence.network.meters import Meter
 from ringfence.network.traffic import Traffic, plain_flows, seconds_of, shown
 from ringfence.rules.guards.judging import any_broken
 
-SAMPLE_ROWS = (5000, 50_000)  # the fewer, the wider the table
+# The least and the greatest size of the sample. A wider table keeps fewer rows.
+SAMPLE_ROWS = (5000, 50_000)
 _SAMPLE_CELLS = 5_000_000
 RARER = 1.5  # A row is severe if it is 10 to this power times rarer than one in the whole input.
-_MOST_SEVERE = 500  # rows for each column that leads a reason
+# At most this many severe rows are kept for each column that leads a reason.
+_MOST_SEVERE = 500
 _SEED = np.random.SeedSequence(0)
 
 
