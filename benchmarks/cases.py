@@ -86,7 +86,8 @@ CASES = [
     Case("Read CSV", "library", MILLION, call(rf.read_table, inputs.csv, keep=np.shape),
          "Polars", call(pl.read_csv, inputs.csv, keep=np.shape), np.array_equal),
 
-    Case("Forest: fit", "library", up_to(500_000), fitting(jobs.forest, FLOWS), "isotree", jobs.isotree),
+    Case("Forest: fit", "library", up_to(500_000), fitting(jobs.forest, FLOWS),
+         "isotree", partial(jobs.isotree, calibrate=True)),
     Case("Forest: grow the trees", "library", only(50_000), jobs.forest_growing, "isotree", jobs.isotree),
     Case("Forest: score", "library", up_to(500_000), jobs.forest_scoring,
          "coniferest", scoring(jobs.coniferest, FLOWS, 50_000), same_ranks),

@@ -16,6 +16,7 @@ from sklearn.base import is_classifier
 
 import ringfence as rf
 from ringfence._support.parallel import THREADS
+from ringfence.detectors.base import CALIBRATION_ROWS
 
 SAMPLE = 5000  # results that are compared
 SPHERE = {"nu": 0.02, "gamma": 1 / 30}
@@ -68,12 +69,19 @@ def forest_growing(timed, size):
     timed(lambda: detector._fit(rows, rows[:0], random))
 
 
-def isotree(timed, size):
+def isotree(timed, size, calibrate=False):
     from isotree import IsolationForest
 
     rows = np.asfortranarray(inputs.flows(size))  # any other order, it would first copy
     settings = {"ntrees": 100, "sample_size": 256, "ndim": 1, "missing_action": "fail", "nthreads": THREADS}
-    timed(lambda: IsolationForest(**settings).fit(rows))
+    sample = inputs.flows(min(size, CALIBRATION_ROWS))
+
+    def fit():
+        forest = IsolationForest(**settings).fit(rows)
+        if calibrate:  # Our `fit` scores so many rows, to set the threshold.
+            forest.predict(sample)
+
+    timed(fit)
 
 
 def coniferest(rows):

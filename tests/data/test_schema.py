@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from ringfence import InputError
+from ringfence.data.frames import as_frame
 from ringfence.data.schema import EPHEMERAL_PORTS, UNLISTED, Feature, Schema
 from ringfence.data.spelling import unify_spellings
 
@@ -126,3 +127,15 @@ def test_a_damaged_state_is_refused(damage):
 def test_a_new_category_is_one_value_in_either_unicode_form():
     conformed = Schema.infer({"shop": ["bar"]}).conform({"shop": ["caf\u00e9", "cafe\u0301"]})
     assert conformed["shop"].to_list() == ["caf\u00e9"] * 2
+
+
+@pytest.mark.parametrize("dtype", [float, np.float32, np.float16])
+def test_an_array_has_the_features_of_the_same_frame(dtype):
+    array = np.ones((3000, 5), dtype)
+    array[2999, 0] = -0.5
+    array[7, 1] = np.nan
+    array[7, 2] = -np.inf
+    array[:, 3] = np.nan
+    kinds = [feature.kind for feature in Schema.infer(array).features]
+    assert kinds == ["numeric", "whole", "whole", "whole", "whole"]
+    assert Schema.infer(array) == Schema.infer(as_frame(array))

@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 import ringfence as rf
 from ringfence.detectors import default_detector
 from ringfence.detectors.neighbours import Neighbours
+from ringfence.detectors.outliers import _distance_at_rank
 
 SHAPES = {
     "plain": lambda rows: rows,
@@ -20,7 +21,7 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@given(count=st.integers(1, 700), width=st.integers(1, 12), k=st.integers(1, 70), seed=st.integers(0, 99))
+@given(count=st.integers(1, 700), width=st.integers(1, 40), k=st.integers(1, 70), seed=st.integers(0, 99))
 def test_search_is_exact(shape, count, width, k, seed):
     rows = SHAPES[shape](np.random.default_rng(seed).normal(size=(count + 30, width)))
     distances, neighbours = Neighbours(rows[:count]).nearest(rows[-40:], k)
@@ -33,6 +34,44 @@ def test_search_is_exact_over_many_tiles_and_blocks():
     rows = np.random.default_rng(0).normal(size=(5600, 3))
     distances = Neighbours(rows[:5000]).nearest(rows[5000:], 3)[0]
     np.testing.assert_allclose(distances, np.sort(cdist(rows[5000:], rows[:5000]))[:, :3], rtol=1e-12)
+
+
+@pytest.mark.parametrize("width", [3, 20, 150])
+def test_of_equally_near_points_the_earlier_comes_first(width):
+    rng = np.random.default_rng(width)
+    points = rng.integers(3, size=(1500, width)).astype(float)
+    queries = rng.integers(3, size=(100, width)) + 0.5
+    expected = cdist(queries, points, "sqeuclidean").argsort(kind="stable")[:, :7]
+    np.testing.assert_array_equal(Neighbours(points).nearest(queries, 7)[1], expected)
+
+
+def test_a_search_that_may_stop_early_is_exact_beyond_that_distance():
+    rows = np.random.default_rng(0).normal(size=(3500, 6))
+    exact = np.sort(cdist(rows[3000:], rows[:3000]))[:, 4]
+    enough = np.quantile(exact, 0.8)
+    found = Neighbours(rows[:3000]).nearest(rows[3000:], 5, enough)[0][:, 4]
+    np.testing.assert_allclose(found[exact > enough], exact[exact > enough])
+    assert (found[exact <= enough] <= enough).all()
+    assert (found > exact + 1e-9).any()
+
+
+@pytest.mark.parametrize("pilot_is_misled", [False, True])
+def test_the_most_remote_rows_of_a_large_table_are_those_of_a_full_search(pilot_is_misled):
+    rows = np.random.default_rng(0).normal(size=(10_240, 3))
+    if pilot_is_misled:
+        rows[::5] *= 10  # These are the very rows that suggest where a search may stop.
+    sample = rows[1:600:2]
+    exact = np.sort(cdist(rows, sample))[:, 3]
+    found = _distance_at_rank(rows, sample, lambda rows: rows, 4, 0.03)
+    np.testing.assert_allclose(np.sort(found)[-308:], np.sort(exact)[-308:])
+    np.testing.assert_array_equal(found.argsort()[-308:], exact.argsort()[-308:])
+
+
+def test_rows_that_were_not_kept_score_the_same_before_and_after_saving():
+    rows = np.random.default_rng(0).normal(size=(600, 3))
+    detector = rf.RelativeKNN(max_rows=200, random_state=0).fit(rows)
+    restored = rf.RelativeKNN.from_state(detector.to_state())
+    np.testing.assert_array_equal(detector.fresh_scores(rows), restored.fresh_scores(rows))
 
 
 def test_scores_are_the_distance_to_the_kth_other_row_even_among_twins():

@@ -27,6 +27,7 @@ Kind = Literal["numeric", "whole", "category", "code"]
 UNLISTED = -1.0  # how a matrix holds text that is not among a feature's categories
 EPHEMERAL_PORTS = (1024, 65535)
 _FEWEST_NEW_PORTS = 12
+_CACHED_ROWS = 1024  # So many rows of an array stay in the processor's cache.
 EXACT = 2**53  # floats hold every whole number up to here
 
 
@@ -89,6 +90,8 @@ class Schema:
         >>> [f.kind for f in Schema.infer({"dst_port": [53], "proto": ["udp"], "size": [61], "rate": [0.5]}).features]
         ['code', 'category', 'whole', 'numeric']
         """
+        if _is_plain_array(rows) and rows.ndim == 2 and not categories and not ports:
+            return cls(_infer_numbered(rows))
         frame = as_frame(rows)
         require_width(frame.width)
         nominal = {find_column(name, frame.columns) for name in categories}
@@ -103,7 +106,7 @@ class Schema:
 
         A frame's columns are matched by name, and an array's by position. A 1-D array is one row.
         """
-        if type(rows) is np.ndarray and rows.dtype.kind in "fiub":
+        if _is_plain_array(rows):
             matrix = np.ascontiguousarray(rows, dtype=np.float64)
             matrix = matrix.reshape(1, -1) if matrix.ndim == 1 else matrix
             if matrix.shape[1:] != (len(self.features),):
@@ -195,6 +198,25 @@ def _restored(state: dict[str, Any]) -> Feature:
     return Feature(name, kind, categories, pool)
 
 
+def _is_plain_array(rows: Rows) -> bool:
+    return type(rows) is np.ndarray and rows.dtype.kind in "fiub"
+
+
+def _has_fractions(values: np.ndarray) -> np.ndarray:
+    """For each column, whether a finite value in it is not whole."""
+    return (np.floor(values) < values).any(axis=0)
+
+
+def _infer_numbered(array: np.ndarray) -> tuple[Feature, ...]:
+    """Columns without names have no roles, so they can all be judged at once."""
+    require_width(array.shape[1])
+    has_fractions = np.zeros(array.shape[1], bool)
+    for start in range(0, len(array), _CACHED_ROWS):
+        has_fractions |= _has_fractions(array[start : start + _CACHED_ROWS])
+    kinds: list[Kind] = ["numeric" if found else "whole" for found in has_fractions]
+    return tuple(map(Feature, numbered_names(len(kinds)), kinds, strict=True))
+
+
 def _infer(column: pl.Series, nominal: bool, is_port: bool) -> Feature:
     name = column.name
     if column.dtype == pl.String:
@@ -207,9 +229,9 @@ def _infer(column: pl.Series, nominal: bool, is_port: bool) -> Feature:
     elif column.dtype in (pl.Categorical, pl.Enum):
         return _nominal(name, "category", _text(column))
     values = _numbers(column).cast(pl.Float64).to_numpy()
-    values = values[np.isfinite(values)]
-    if (values != np.rint(values)).any():
+    if _has_fractions(values):
         return _nominal(name, "category", _text(column)) if nominal else Feature(name, "numeric")
+    values = values[np.isfinite(values)]
     low, high = values.min(initial=0), values.max(initial=0)
     if (is_port or role(name) in ("port", "source port")) and low >= -1 and high <= EPHEMERAL_PORTS[1]:
         return _nominal(name, "code", pl.Series(values.astype(int)), EPHEMERAL_PORTS)

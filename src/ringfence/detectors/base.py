@@ -53,6 +53,8 @@ class Detector(OutlierEstimator):
     contamination: float
     scale: str | None
     random_state: Any
+    # Where scoring is slow, the scores of training rows that were not learned, as drawing rules asks for them again.
+    _recent: Ledger | None = None
 
     def _fit(self, points: np.ndarray, negatives: np.ndarray, rng: np.random.Generator) -> None:
         """Learn from normal `points`, rebinding the attributes in `_stored`. `negatives` are known anomalies.
@@ -107,7 +109,10 @@ class Detector(OutlierEstimator):
             scores = self.score_matrix(matrix[_at_most(np.arange(len(matrix)), rng)])
         else:  # the threshold is a quantile of a fair sample, which the learned rows need not be
             unscored = self._learn(matrix, negatives, rng)
-            scores = self.fresh_scores(matrix[_at_most(np.delete(np.arange(len(matrix)), unscored), rng)])
+            fair = matrix[_at_most(np.delete(np.arange(len(matrix)), unscored), rng)]
+            scores = self.fresh_scores(fair)
+            if self.holds_training_rows and len(fair) > len(self.ledger_.keys):
+                self._recent = Ledger.of(fair, scores)
         self.calibration_ = np.sort(scores)
         if self._own_threshold() is None and 0 < self._rate() * (len(self.calibration_) + 1) < 1:
             log.warning(
@@ -118,21 +123,23 @@ class Detector(OutlierEstimator):
 
     def _learn(self, matrix: np.ndarray, negatives: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Fit the encoding and the method. Gives the rows that were learned and have no out-of-sample score."""
+        self._recent = None
         self.encoding_, among_others = Encoding.fit(matrix, self.schema_, bool(self.scale))
         chosen = self._rows_to_learn(matrix, rng)
         learned, raw = matrix[chosen], self._takes_raw_points
         scores = self._fit_and_score(self.encoding_.points(learned, raw), self.encoding_.points(negatives, raw), rng)
         known = ~np.isnan(scores)
-        learned, scores = learned[known], scores[known]
+        if not known.all():
+            learned, scores = learned[known], scores[known]
         # Rows that repeat will come again and get this very model's score: a hair too low here, and all are flagged.
-        _, first, twins = np.unique(row_keys(learned), return_index=True, return_counts=True)
+        keys, first, twins = np.unique(row_keys(learned), return_index=True, return_counts=True)
         if len(repeated := first[twins > 1]):
             scores[repeated] = np.maximum(scores[repeated], self._score(self.encoding_.points(learned[repeated], raw)))
         least, high, most = np.quantile(scores, [0, 0.99, 1], method="lower")
         self.spread_ = float(high - least or most - least)
         novelty = among_others.encode(learned, raw=True)[1]
         self.ceiling_ = self._ceiling(scores, novelty)
-        self.ledger_ = Ledger.of(learned, self._with_novelty(scores, novelty))
+        self.ledger_ = Ledger(keys, self._with_novelty(scores, novelty)[first])
         return np.arange(len(matrix))[chosen][~known]
 
     def _ceiling(self, scores: np.ndarray, novelty: np.ndarray | None) -> float:
@@ -226,6 +233,8 @@ class Detector(OutlierEstimator):
     def fresh_scores(self, matrix: np.ndarray) -> np.ndarray:
         """`score_matrix`, except that a training row does not vouch for itself: it gets its out-of-sample score."""
         scores = self.ledger_.look_up(matrix)
+        if self._recent:
+            scores = np.where(np.isnan(scores), self._recent.look_up(matrix), scores)
         new = np.isnan(scores)
         scores[new] = self._plain_scores(matrix if new.all() else matrix[new])
         return scores

@@ -11,15 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from ringfence._support.parallel import kernel
+from ringfence._support.parallel import kernel, map_blocks
 from ringfence.data.schema import Feature, Schema
-from ringfence.detectors.scaling import Scaling, scale
+from ringfence.detectors.scaling import Scaling, finite_medians, scale
 from ringfence.detectors.stored import require, stored_array
 
 NO_COLUMN, UNSEEN = -1, -2  # slots for levels without a column: those that training rows had, and the others
 NUMBER_LEVELS = 4
 MOST_LEVELS = 32  # columns for one feature; its rarer levels look alike
 SAMPLE = 8192
+_BLOCK = 4096  # rows for one thread
 
 
 @dataclass(frozen=True)
@@ -43,29 +44,20 @@ class Encoding:
         _survey(matrix, ends, level_counts)
         ends[level_counts[:, 0] == 0] = 0.0
         sample = matrix[np.random.default_rng(0).integers(len(matrix), size=SAMPLE)] if len(matrix) > SAMPLE else matrix
-        scalings, medians = np.zeros((len(ends), len(Scaling._fields))), np.zeros(len(ends))
-        slots, lonely = [np.empty(0)] * len(ends), [np.empty(0)] * len(ends)
         numeric = np.array([index for index in schema.name_order() if not schema.features[index].is_nominal], np.int64)
-        width = len(numeric)
-        for index in schema.name_order():
-            feature = schema.features[index]
-            scaling, counts, pooled = Scaling(), level_counts[index], np.zeros(NUMBER_LEVELS, bool)
-            if feature.is_nominal:
-                pooled = _pooled(feature)
-                counts = np.bincount(feature.levels(matrix[:, index]), minlength=len(pooled))
-            else:  # with the ends, in case the sample is all one value
-                values = np.concatenate((sample[np.isfinite(sample[:, index]), index], ends[index, :2]))
-                scaling, medians[index] = Scaling.fit(values) if scaled else scaling, np.median(values)
-            own = np.where((counts > 0) | pooled, NO_COLUMN, UNSEEN)
-            if (seen := np.count_nonzero(counts)) > 1:
-                shown = np.argsort(-counts, kind="stable")[: min(seen, MOST_LEVELS)]
-                shown = shown if feature.is_nominal else shown[1:]  # a number's usual level goes without saying
-                own[shown], width = width + np.arange(len(shown)), width + len(shown)
-            scalings[index], slots[index], lonely[index] = scaling, own, np.where((counts == 1) & ~pooled, UNSEEN, own)
-        encoding = cls(schema, scaled, scalings, ends[:, :2].copy(), medians, np.concatenate(slots), numeric)
+        scalings = np.tile(Scaling(), (len(ends), 1))
+        medians = np.zeros(len(ends))
+        # The ends join the sample, in case it is all one value.
+        columns = np.vstack([sample, ends[:, :2].T]).T.take(numeric, axis=0)
+        medians[numeric] = finite_medians(columns)
+        if scaled:
+            for index, values in zip(numeric, columns, strict=True):
+                scalings[index] = Scaling.fit(values[np.isfinite(values)])
+        slots, slots_among_others = _slots(matrix, schema, level_counts, len(numeric))
+        encoding = cls(schema, scaled, scalings, ends[:, :2].copy(), medians, slots, numeric)
         # Only the lowest and the highest row lie outside the second lowest and the second highest.
         others = np.where(level_counts[:, :1] > 2, ends[:, 2:], ends[:, :2])
-        return encoding, replace(encoding, ranges=others, slots=np.concatenate(lonely))
+        return encoding, replace(encoding, ranges=others, slots=slots_among_others)
 
     def knowing_only(self, matrix: np.ndarray) -> Encoding:
         """A twin that judges novelty by the ranges and levels of these rows alone."""
@@ -101,10 +93,15 @@ class Encoding:
             for index, feature in self._nominal:
                 matrix[:, index] = feature.levels(matrix[:, index])
         points, novelty = np.zeros((len(matrix), self.width)), np.zeros((len(matrix), 2))
-        novel = _encode(matrix, self._layout, self.ranges, self.medians, self.slots, self.scaled, points, novelty)
-        if self.scaled and not raw:
-            scale(points, self._numeric_scalings)
-        return points, novelty if novel else None
+        tables = self._layout, self.ranges, self.medians, self.slots
+
+        def encode_block(block: slice) -> bool:
+            is_novel = _encode(matrix[block], *tables, self.scaled, points[block], novelty[block])
+            if self.scaled and not raw:
+                scale(points[block], self._numeric_scalings)
+            return is_novel
+
+        return points, novelty if any(map_blocks(encode_block, len(matrix), _BLOCK)) else None
 
     def points(self, matrix: np.ndarray, raw: bool = False) -> np.ndarray:
         return self.encode(matrix, raw)[0]
@@ -137,6 +134,29 @@ class Encoding:
         numeric = stored_array(state["numeric"], np.int64, len(in_table))
         require(np.array_equal(np.sort(numeric), in_table))
         return cls(schema, bool(state["scaled"]), scalings, ranges, medians, slots, numeric)
+
+
+def _slots(matrix: np.ndarray, schema: Schema, number_counts: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each level's slot, from column `width` on; and the same, but with the levels that one row has as unseen."""
+    slots = list(np.where(number_counts > 0, NO_COLUMN, UNSEEN))
+    is_lonely = list(number_counts == 1)
+    has_gaps = np.count_nonzero(number_counts, axis=1) > 1
+    for index in schema.name_order():
+        feature, counts = schema.features[index], number_counts[index]
+        if feature.is_nominal:
+            pooled = _pooled(feature)
+            counts = np.bincount(feature.levels(matrix[:, index]), minlength=len(pooled))
+            slots[index] = np.where((counts > 0) | pooled, NO_COLUMN, UNSEEN)
+            is_lonely[index] = (counts == 1) & ~pooled
+        elif not has_gaps[index]:
+            continue
+        if (seen := np.count_nonzero(counts)) > 1:
+            shown = np.argsort(-counts, kind="stable")[: min(seen, MOST_LEVELS)]
+            shown = shown if feature.is_nominal else shown[1:]  # A number's usual level goes without saying.
+            slots[index][shown] = width + np.arange(len(shown))
+            width += len(shown)
+    joined = np.concatenate(slots)
+    return joined, np.where(np.concatenate(is_lonely), UNSEEN, joined)
 
 
 def _level_count(feature: Feature) -> int:
@@ -181,16 +201,25 @@ def _encode(
     points: np.ndarray,
     novelty: np.ndarray,
 ) -> bool:
+    # A usual value of a plain feature lies between these bounds, and is only copied. For other features none does.
+    lows, highs = np.empty(len(layout)), np.empty(len(layout))
+    columns = np.empty(len(layout), np.uint64)
+    for feature in range(len(layout)):
+        is_plain = layout[feature, 0] >= 0 and slots[layout[feature, 1]] == NO_COLUMN
+        lows[feature] = ranges[feature, 0] if is_plain else np.inf
+        highs[feature] = ranges[feature, 1]
+        columns[feature] = layout[feature, 0]
+
     novel = False
-    for feature in range(matrix.shape[1]):
-        column, first_slot = layout[feature, 0], layout[feature, 1]
-        low, high = ranges[feature, 0], ranges[feature, 1]
-        plain = column >= 0 and slots[first_slot] == NO_COLUMN
-        for row in range(len(matrix)):
-            value, level = matrix[row, feature], 0
-            if plain and low <= value <= high:
-                points[row, np.uint64(column)] = value
+    for row in range(len(matrix)):
+        for feature in range(matrix.shape[1]):
+            value = matrix[row, feature]
+            if lows[feature] <= value <= highs[feature]:
+                points[row, columns[feature]] = value
                 continue
+            column, first_slot = layout[feature, 0], layout[feature, 1]
+            low, high = ranges[feature, 0], ranges[feature, 1]
+            level = 0
             if column < 0:
                 level = int(value)
             elif not abs(value) < np.inf:
@@ -198,14 +227,16 @@ def _encode(
                 value = medians[feature] if level == 1 else high if value > 0 else low
             elif watch_ranges and not low <= value <= high:
                 spans = max(low - value, value - high) / (high - low if high > low else 1.0)
-                novelty[row, 0], novel = max(novelty[row, 0], np.log1p(spans if spans < 1e300 else 1e300)), True
+                novelty[row, 0] = max(novelty[row, 0], np.log1p(spans if spans < 1e300 else 1e300))
+                novel = True
                 if low == high:
                     novelty[row, 1] = 1.0
             if column >= 0:
                 points[row, column] = value
             slot = slots[first_slot + level]
             if slot == UNSEEN:
-                novelty[row, 1], novel = 1.0, True
+                novelty[row, 1] = 1.0
+                novel = True
             elif slot >= 0:
                 points[row, slot] = 1.0
     return novel

@@ -12,7 +12,8 @@ from ringfence._support.parallel import kernel, map_blocks
 from ringfence.detectors.stored import require
 
 LEAF = -1
-ROWS = 1024  # rows that pass through a tree together
+ROWS = 512  # rows that pass through a tree together
+_TURNED_ROWS = 64  # rows that stay in the nearest cache while they are turned into columns
 FEW_ROWS = 30  # fewer are quicker one by one
 
 
@@ -63,7 +64,8 @@ class Trees:
         if len(points) < FEW_ROWS:
             _walk(points, *self._arrays, totals)
         else:
-            _sweep(points, *self._arrays, self._slots, self._height, totals)
+            forest = *self._arrays, self._slots, self._height
+            map_blocks(lambda block: _sweep(points[block], *forest, totals[block]), len(points), 4 * ROWS)
         return totals
 
 
@@ -216,9 +218,11 @@ def _sweep(
     narrow, results = np.empty((len(origin), ROWS), np.float32), np.empty((height, ROWS), np.float32)
     for first in range(0, len(points), ROWS):
         count = min(ROWS, len(points) - first)
-        for column in range(len(origin)):
-            for row in range(np.uint64(count)):
-                narrow[column, row] = (points[np.uint64(first) + row, column] - origin[column]) * gain[column]
+        for start in range(0, count, _TURNED_ROWS):
+            for column in range(len(origin)):
+                zero, factor = origin[column], gain[column]
+                for row in range(np.uint64(start), np.uint64(min(start + _TURNED_ROWS, count))):
+                    narrow[column, row] = (points[np.uint64(first) + row, column] - zero) * factor
         lanes = min((count + 31) // 32 * 32, ROWS)
         for tree in range(len(starts) - 1):
             for node in range(starts[tree + 1] - 1, starts[tree] - 1, -1):

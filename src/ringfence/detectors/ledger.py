@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ringfence._support.parallel import kernel
+from ringfence._support.parallel import kernel, map_blocks
+
+_ROWS_IN_TURN = 32
 
 
 class Ledger(NamedTuple):
@@ -29,17 +31,20 @@ class Ledger(NamedTuple):
 def row_keys(matrix: np.ndarray) -> np.ndarray:
     """A 64-bit hash of each row. Model files hold these, so it must not change with any library's version."""
     keys = np.empty(len(matrix), np.uint64)
-    _hash(matrix, matrix.view(np.uint64), keys)
+    map_blocks(lambda block: _hash(matrix[block], matrix[block].view(np.uint64), keys[block]), len(matrix), 8192)
     return keys
 
 
 @kernel
 def _hash(matrix: np.ndarray, bits: np.ndarray, keys: np.ndarray) -> None:
     for row in range(len(matrix)):
-        key = np.uint64(1)
+        keys[row] = 1
+    # Each step of a hash waits for the one before, so several rows take their steps in turn.
+    for first in range(0, len(matrix), _ROWS_IN_TURN):
         for column in range(matrix.shape[1]):
-            value = matrix[row, column]  # zero and NaN each have several spellings
-            key += bits[row, column] if abs(value) > 0 else np.uint64(1 if value == 0 else 2)
-            for _ in range(2):
-                key = (key ^ (key >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-        keys[row] = key
+            for row in range(np.uint64(first), np.uint64(min(first + _ROWS_IN_TURN, len(matrix)))):
+                value = matrix[row, column]  # Zero and NaN each have several spellings.
+                key = keys[row] + (bits[row, column] if abs(value) > 0 else np.uint64(1 if value == 0 else 2))
+                for _ in range(2):
+                    key = (key ^ (key >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+                keys[row] = key

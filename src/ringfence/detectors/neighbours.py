@@ -1,198 +1,162 @@
-"""Exact nearest neighbours.
+"""Exact nearest neighbours: the index. `neighbour_search` has the search.
 
-Points lie in tiles of 64 that are close together. A query skips each tile whose bounding box is too far, and measures
-the others in float32, a whole tile at a time. Float32 only rules points out, with room for its rounding; what is left
-is measured in float64. So the result is that of a float64 search, whatever the batch.
+Points lie in tiles of 64 that are close together. The index holds a coarse copy of them in float32, turned so that
+they spread most along its first columns. Turning changes no distance, but it makes the tiles' bounding boxes tight,
+and lets a few columns show that a tile is too far.
 """
 
 import numpy as np
 
-from ringfence._support.parallel import fast_kernel, map_blocks
+from ringfence._support.parallel import fast_kernel, kernel, map_blocks
+from ringfence.detectors.neighbour_search import BOXED, LARGEST, STRIDE, TILE, search
+from ringfence.detectors.scaling import finite_medians
 
-TILE = 64
-PASS = 4  # columns that are added to a tile's sums at once; one at a time, storing the sums costs a quarter more
-QUERIES = 256  # queries that visit a tile while it is in the cache
-LARGEST = 1e15  # squares of this still add up within float32
-ROUNDING = 2.0**-22
+QUERIES = 256  # This many queries visit a tile while it is in the cache.
+_CACHE_LINE = 64  # bytes
+_SAMPLE = 256  # This many points show the centre and the directions of spread well enough.
+_MOST_TURNED = 128  # Turning takes time in the square of the columns, so only the widest ones take part.
 
 
 class Neighbours:
-    """An index of `points`, for Euclidean distance."""
+    """An index of `points`, for Euclidean distance. Of points that are equally near, the earlier comes first."""
 
     def __init__(self, points: np.ndarray) -> None:
-        self.centre = np.median(points[:: len(points) // 256 + 1], axis=0)
-        coarse = self._coarse(points)
-        self.order = _tile_order(coarse)
+        sample = points[:: len(points) // _SAMPLE + 1].clip(-LARGEST, LARGEST)
+        self.centre = finite_medians(sample.T)
+        self.by_spread, self.axes = _principal_axes(sample)
+
+        coarse = np.concatenate(map_blocks(lambda block: self._coarse(points[block]), len(points), 4096))
+        self.order = np.arange(len(points))
+        _sort_into_tiles(coarse, self.order)
         self.points = points[self.order]
-        tiles = _tiled(coarse[self.order])
+        tiles = _tiled(coarse, self.order)
+        every_tile = np.arange(len(tiles))
         # The kernels take these flat: the compiler then knows that a column is TILE places from the next.
         self.tiles = tiles.ravel()
-        self.lows = _tiled(tiles.min(axis=2)).ravel()
-        self.highs = _tiled(tiles.max(axis=2)).ravel()
+        self.lows = _tiled(tiles[:, :BOXED].min(axis=2), every_tile).ravel()
+        self.highs = _tiled(tiles[:, :BOXED].max(axis=2), every_tile).ravel()
 
-    def nearest(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The distances to each query's `count` nearest points, nearest first, and which points they are."""
+    def nearest(self, queries: np.ndarray, count: int, enough: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+        """The distances to each query's `count` nearest points, nearest first, and which points they are.
+
+        A query that has so many points within the distance `enough` may get any of those, which saves time.
+        """
         squares = np.full((len(queries), min(count, len(self.points))), np.inf)
-        places = np.zeros(squares.shape, np.int64)
+        found = np.full(squares.shape, len(self.points))
+        index = self.points, self.order, self.tiles, self.lows, self.highs
 
-        def search(block: slice) -> None:
-            index = self.points, self.tiles, self.lows, self.highs
-            _search(queries[block], self._coarse(queries[block]), *index, squares[block], places[block])
+        def search_block(block: slice) -> None:
+            search(queries[block], self._coarse(queries[block]), *index, enough, squares[block], found[block])
 
-        map_blocks(search, len(queries), QUERIES)
-        return np.sqrt(squares, out=squares), self.order[places]
+        map_blocks(search_block, len(queries), QUERIES)
+        return np.sqrt(squares, out=squares), found
 
     def _coarse(self, points: np.ndarray) -> np.ndarray:
-        """The points in float32, around the centre, with columns of zeros up to a multiple of PASS."""
+        """The points in float32, turned around the centre, with columns of zeros up to a multiple of STRIDE."""
         count, width = points.shape
-        coarse = np.zeros((count, width + -width % PASS), np.float32)
-        coarse[:, :width] = (points - self.centre).clip(-LARGEST, LARGEST)
+        coarse = np.zeros((count, width + -width % STRIDE), np.float32)
+        _turn(points, self.centre, self.by_spread, self.axes, coarse)
         return coarse
 
 
-def _tile_order(points: np.ndarray) -> np.ndarray:
-    """The order of a k-d tree's leaves, each a tile."""
-    order = np.arange(len(points))
-    pending = [order]
+def _principal_axes(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The columns, the widest first; and a rotation of the first of them, whose columns are directions of spread."""
+    centred = sample - sample.mean(axis=0)
+    by_spread = np.argsort(-np.einsum("ij,ij->j", centred, centred))
+    turned = centred[:, by_spread[:_MOST_TURNED]]
+    ascending = np.linalg.eigh(turned.T @ turned).eigenvectors
+    return by_spread, ascending[:, ::-1].copy()
+
+
+def _tiled(points: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """The points in this `order`, as tiles x columns x TILE, filled up with the last one."""
+    places = np.arange(len(order) + -len(order) % TILE).clip(max=len(order) - 1)
+    tiles = _aligned(len(places) * points.shape[1]).reshape(-1, points.shape[1], TILE)
+    tiles[:] = points[order[places]].reshape(-1, TILE, points.shape[1]).transpose(0, 2, 1)
+    return tiles
+
+
+def _aligned(size: int) -> np.ndarray:
+    """Room for float32 values that starts on a cache line, so that no vector of them lies across two."""
+    room = np.empty(size + _CACHE_LINE, np.float32)
+    start = -room.ctypes.data % _CACHE_LINE // room.itemsize
+    return room[start : start + size]
+
+
+@fast_kernel
+def _turn(points: np.ndarray, centre: np.ndarray, by_spread: np.ndarray, axes: np.ndarray, coarse: np.ndarray) -> None:
+    turned = np.empty(len(axes))
+    for row in range(len(points)):
+        for axis in range(len(axes)):
+            turned[axis] = 0.0
+        for place, column in enumerate(by_spread):
+            value = min(max(points[row, column] - centre[column], -LARGEST), LARGEST)
+            if place >= len(axes):
+                coarse[row, place] = value
+            elif value:
+                for axis in range(len(axes)):
+                    turned[axis] += value * axes[place, axis]
+        for axis in range(len(axes)):
+            coarse[row, axis] = turned[axis]
+
+
+@kernel
+def _sort_into_tiles(points: np.ndarray, order: np.ndarray) -> None:
+    """Rearrange `order` as the leaves of a k-d tree, each a tile."""
+    keys = np.empty(len(points), np.float32)
+    pending = [(0, len(points))]
     while pending:
-        rows = pending.pop()
-        if len(rows) > TILE:
-            widest = points[rows[:: len(rows) // 128 + 1]].var(axis=0).argmax()
-            half = -(-len(rows) // (2 * TILE)) * TILE
-            rows[:] = rows[points[rows, widest].argpartition(half)]
-            pending += [rows[:half], rows[half:]]
-    return order
-
-
-def _tiled(points: np.ndarray) -> np.ndarray:
-    """Tiles x columns x TILE, filled up with the last point."""
-    filled = np.pad(points, ((0, -len(points) % TILE), (0, 0)), mode="edge")
-    return filled.reshape(-1, TILE, points.shape[1]).transpose(0, 2, 1).copy()
-
-
-@fast_kernel
-def _square_to_point(value: float, tiles: np.ndarray, place: int) -> float:
-    gap = tiles[np.uint64(place)] - value  # a signed index might count from the end, which prevents vectorising
-    return gap * gap
+        start, stop = pending.pop()
+        if stop - start <= TILE:
+            continue
+        column = _widest_column(points, order[start:stop])
+        for place in range(start, stop):
+            keys[place] = points[order[place], column]
+        tile_count = (stop - start + TILE - 1) // TILE
+        middle = start + (tile_count + 1) // 2 * TILE
+        _partition(keys, order, start, stop - 1, middle)
+        pending.append((start, middle))
+        pending.append((middle, stop))
 
 
 @fast_kernel
-def _square_to_range(value: float, lows: np.ndarray, highs: np.ndarray, place: int) -> float:
-    below = lows[np.uint64(place)] - value
-    above = value - highs[np.uint64(place)]
-    outside = below if below > above else above
-    gap = outside if outside > 0 else np.float32(0)
-    return gap * gap  # type: ignore[return-value]
-
-
-@fast_kernel
-def _measure_points(queries: np.ndarray, query: int, tiles: np.ndarray, tile: int, squares: np.ndarray) -> None:
-    """Write to `squares` the squared distances from a query to the points of a tile."""
-    width = queries.shape[1]
-    for lane in range(TILE):
-        squares[lane] = 0
-    for column in range(0, width, PASS):
-        first = queries[query, column]
-        second = queries[query, column + 1]
-        third = queries[query, column + 2]
-        fourth = queries[query, column + 3]
-        start = (tile * width + column) * TILE
-        for lane in range(TILE):
-            squares[lane] += (
-                _square_to_point(first, tiles, start + lane)
-                + _square_to_point(second, tiles, start + TILE + lane)
-                + _square_to_point(third, tiles, start + 2 * TILE + lane)
-                + _square_to_point(fourth, tiles, start + 3 * TILE + lane)
-            )
-
-
-@fast_kernel
-def _measure_boxes(
-    queries: np.ndarray, query: int, lows: np.ndarray, highs: np.ndarray, group: int, squares: np.ndarray
-) -> None:
-    """Write to `squares` the squared distances from a query to the bounding boxes of a group of TILE tiles."""
-    width = queries.shape[1]
-    for lane in range(TILE):
-        squares[lane] = 0
-    for column in range(0, width, PASS):
-        first = queries[query, column]
-        second = queries[query, column + 1]
-        third = queries[query, column + 2]
-        fourth = queries[query, column + 3]
-        start = (group * width + column) * TILE
-        for lane in range(TILE):
-            squares[lane] += (
-                _square_to_range(first, lows, highs, start + lane)
-                + _square_to_range(second, lows, highs, start + TILE + lane)
-                + _square_to_range(third, lows, highs, start + 2 * TILE + lane)
-                + _square_to_range(fourth, lows, highs, start + 3 * TILE + lane)
-            )
-
-
-@fast_kernel
-def _search(
-    queries: np.ndarray,
-    coarse: np.ndarray,
-    points: np.ndarray,
-    tiles: np.ndarray,
-    lows: np.ndarray,
-    highs: np.ndarray,
-    nearest: np.ndarray,
-    places: np.ndarray,
-) -> None:
-    """Fill in, for each query, the squared distances to its `nearest` points and their `places`."""
-    count, width = queries.shape
-    last = nearest.shape[1] - 1
-    tile_count = len(tiles) // (coarse.shape[1] * TILE)
-    group_count = len(lows) // (coarse.shape[1] * TILE)
-    bounds = np.empty((count, group_count * TILE), np.float32)  # from each query to each tile's box, squared
-    found = np.empty(TILE, np.float32)
-    home = np.zeros(count, np.int64)  # each query's closest tile
-    slack = np.empty(count, np.float32)  # how far float32 may have moved each query
-    reach = np.empty(count, np.float32)  # a point whose square in float32 is above this is not among the nearest
-    for query in range(count):
-        for group in range(group_count):
-            _measure_boxes(coarse, query, lows, highs, group, bounds[query, group * TILE :])
-        closest = np.inf
-        for tile in range(tile_count):
-            if bounds[query, tile] < closest:
-                home[query] = tile
-                closest = bounds[query, tile]
-        size = 0.0
+def _widest_column(points: np.ndarray, rows: np.ndarray) -> int:
+    """The column in which a sample of `rows` varies most."""
+    width = points.shape[1]
+    sums = np.zeros(width)
+    squares = np.zeros(width)
+    count = 0
+    for place in range(0, len(rows), len(rows) // 128 + 1):
+        count += 1
         for column in range(width):
-            size += abs(coarse[query, column])
-        slack[query] = ROUNDING * size + 1e-18
-        reach[query] = np.inf
+            offset = points[rows[place], column] - points[rows[0], column]
+            sums[column] += offset
+            squares[column] += offset * offset
+    widest = 0
+    for column in range(width):
+        squares[column] -= sums[column] * sums[column] / count
+        if squares[column] > squares[widest]:
+            widest = column
+    return widest
 
-    # Each query starts at its closest tile, which rules out most of the others.
-    for step in range(-1, tile_count):
-        for query in range(count):
-            tile = home[query] if step < 0 else step
-            limit = reach[query]
-            if step == home[query] or bounds[query, tile] > limit:
-                continue
-            _measure_points(coarse, query, tiles, tile, found)
-            within = np.int32(0)
-            for lane in range(TILE):
-                within += np.int32(found[lane] <= limit)
-            if not within:
-                continue
-            for lane in range(min(TILE, len(points) - tile * TILE)):
-                if found[lane] > reach[query]:
-                    continue
-                point = tile * TILE + lane
-                square = 0.0
-                for column in range(width):
-                    gap = queries[query, column] - points[point, column]
-                    square += gap * gap
-                if square < nearest[query, last]:
-                    rank = last
-                    while rank and nearest[query, rank - 1] > square:
-                        nearest[query, rank] = nearest[query, rank - 1]
-                        places[query, rank] = places[query, rank - 1]
-                        rank -= 1
-                    nearest[query, rank] = square
-                    places[query, rank] = point
-                    furthest = np.sqrt(nearest[query, last])
-                    loose = furthest * (1 + ROUNDING * (width + 4)) + slack[query]
-                    reach[query] = -1.0 if furthest == 0 else loose * loose
+
+@kernel
+def _partition(keys: np.ndarray, order: np.ndarray, first: int, last: int, middle: int) -> None:
+    """Hoare's selection: afterwards no key before `middle` is above a key from there on. `order` moves with them."""
+    while first < last:
+        pivot = keys[middle]
+        left, right = first, last
+        while left <= right:
+            while keys[left] < pivot:
+                left += 1
+            while keys[right] > pivot:
+                right -= 1
+            if left <= right:
+                keys[left], keys[right] = keys[right], keys[left]
+                order[left], order[right] = order[right], order[left]
+                left += 1
+                right -= 1
+        if right < middle:
+            first = left
+        if middle < left:
+            last = right

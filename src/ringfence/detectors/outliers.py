@@ -22,6 +22,7 @@ CROWD = 2 / 3  # of the contamination; a higher rank would make more of the smal
 BENT_SHARE = 0.1
 
 _CROWD_RANK = 20  # A sample in which the largest crowd has this many rows ranks well enough.
+_PILOT_ROWS = 2048
 _COMPANY = 3  # A row's nearest others, which vouch for it.
 _CANDIDATES = 4  # times the share: the most remote rows, among which the rest of a group is sought
 _HUDDLE = 0.4  # of the share: the largest group that counts for its gap alone, without extreme values
@@ -44,7 +45,7 @@ def ordinary_rows(
     size = int(min(RANK / contamination, max(MOST_PAIRS / len(matrix), 2000), len(matrix)))
     sample = matrix[rng.choice(len(matrix), size, replace=False)]
     view = _by_range(encoding, sample) if scaled else lambda rows: encoding.points(rows, raw=True)
-    distances = _distance_at_rank(matrix, sample, view, int(CROWD * contamination * size) + 2)
+    distances = _distance_at_rank(matrix, sample, view, int(CROWD * contamination * size) + 2, contamination)
     return ~_highest(distances, contamination)
 
 
@@ -56,13 +57,16 @@ def remote_rows(matrix: np.ndarray, schema: Schema, share: float, rng: np.random
     size = int(min(_CROWD_RANK / share, MOST_PAIRS / len(matrix), len(matrix)))
     sample = matrix[rng.choice(len(matrix), size, replace=False)]
     # One view finds the rows with extreme values, and the other those with usual values in unusual company.
-    extremeness = _distance_at_rank(matrix, sample, _by_range(encoding, sample), int(share * size) + 1)
-    to_the_rest = _distance_at_rank(matrix, sample, encoding.points, max(_FEWEST_RANK, int(_HUDDLE * share * size) + 1))
+    points = encoding.points(matrix)
+    wanted = _CANDIDATES * share
+    extremeness = _distance_at_rank(matrix, sample, _by_range(encoding, sample), int(share * size) + 1, wanted)
+    huddle_rank = max(_FEWEST_RANK, int(_HUDDLE * share * size) + 1)
+    to_the_rest = _distance_at_rank(points, encoding.points(sample), lambda rows: rows, huddle_rank, wanted)
 
-    is_apart = _highest(to_the_rest, _CANDIDATES * share)
-    candidates = np.flatnonzero(is_apart | _highest(extremeness, _CANDIDATES * share))
-    everyone = Neighbours(encoding.points(matrix))
-    distances, nearest = everyone.nearest(encoding.points(matrix[candidates]), _COMPANY + 1)
+    is_apart = _highest(to_the_rest, wanted)
+    candidates = np.flatnonzero(is_apart | _highest(extremeness, wanted))
+    everyone = Neighbours(points)
+    distances, nearest = everyone.nearest(points[candidates], _COMPANY + 1)
     to_company = np.zeros(len(matrix))
     to_company[candidates] = distances[:, -1]
     usual = everyone.nearest(encoding.points(sample), _COMPANY + 1)[0][:, -1]
@@ -97,10 +101,23 @@ def _by_range(encoding: Encoding, sample: np.ndarray) -> View:
     return view
 
 
-def _distance_at_rank(matrix: np.ndarray, sample: np.ndarray, view: View, rank: int) -> np.ndarray:
+def _distance_at_rank(matrix: np.ndarray, sample: np.ndarray, view: View, rank: int, share: float) -> np.ndarray:
+    """Each row's distance to its `rank`-th nearest in `sample`. Only the highest `share` of them need be exact."""
     index = Neighbours(view(sample))
-    blocks = map_blocks(lambda block: index.nearest(view(matrix[block]), rank)[0][:, -1].copy(), len(matrix), 1024)
-    return np.concatenate(blocks)
+
+    def distances(rows: np.ndarray, enough: float) -> np.ndarray:
+        def search(block: slice) -> np.ndarray:
+            return index.nearest(view(rows[block]), rank, enough)[0][:, -1].copy()
+
+        return np.concatenate(map_blocks(search, len(rows), 1024))
+
+    if len(matrix) < 4 * _PILOT_ROWS:
+        return distances(matrix, 0.0)
+    # A few rows suggest a distance that is well below that share's. A search may stop once it is within that.
+    pilot = distances(matrix[:: len(matrix) // _PILOT_ROWS], 0.0)
+    enough = np.quantile(pilot, max(0, 1 - 2 * share - 0.01), method="lower") * (1 - 1e-9)
+    found = distances(matrix, enough)
+    return found if (found > enough).sum() > share * len(matrix) + 1 else distances(matrix, 0.0)
 
 
 def _highest(values: np.ndarray, share: float) -> np.ndarray:

@@ -1,11 +1,12 @@
 """How a numeric column is put on a common scale: a logarithm if its tail is heavy, then unit variance."""
 
 from bisect import bisect_left
+from math import ceil, log2
 from typing import NamedTuple
 
 import numpy as np
 
-from ringfence._support.parallel import kernel
+from ringfence._support.parallel import fast_kernel, kernel
 
 MILD_SKEW = 0.5
 FURTHEST = 1e6  # standard deviations, so that float32 can take squares
@@ -22,31 +23,67 @@ class Scaling(NamedTuple):
     @classmethod
     def fit(cls, values: np.ndarray) -> Scaling:
         """From finite values. The result does not depend on their unit."""
-        origin = np.clip(0.0, values.min(), values.max())
-        offsets = values - origin
-        largest = np.abs(offsets).max()
+        low, high = float(values.min()), float(values.max())
+        origin = min(max(0.0, low), high)
+        largest = max(origin - low, high - origin)
         if not largest:
             return cls(origin)
-        shares = offsets / largest  # so that no square overflows or vanishes
-        if knee := _knee(np.abs(shares)):
-            bent = np.sign(shares) * np.log1p(np.abs(shares) / knee)
-            return cls(origin, knee * largest, bent.mean(), bent.std())
-        return cls(origin, 0.0, shares.mean() * largest, shares.std() * largest)
+        shares = (values - origin) / largest  # so that no square overflows or vanishes
+        knee = _knee(np.abs(shares))
+        mean, deviation, _ = _moments(shares, knee, np.empty_like(shares))
+        if knee:
+            return cls(origin, knee * largest, mean, deviation)
+        return cls(origin, 0.0, mean * largest, deviation * largest)
+
+
+def finite_medians(groups: np.ndarray) -> np.ndarray:
+    """The median of the finite values in each row. NumPy sorts several times as fast as it takes medians.
+
+    >>> finite_medians(np.array([[1.0, 2.0, 9.0], [4.0, -np.inf, 5.0]])).tolist()
+    [2.0, 4.5]
+    """
+    is_finite = np.isfinite(groups)
+    ordered = np.ascontiguousarray(np.where(is_finite, groups, np.inf))
+    ordered.sort()
+    counts, rows = is_finite.sum(axis=1), np.arange(len(groups))
+    return ordered[rows, (counts - 1) // 2] / 2 + ordered[rows, counts // 2] / 2
 
 
 def _knee(sizes: np.ndarray) -> float:
     """The mildest bend that leaves little skew. It never falls below the median size: only the tail is compressed."""
-    if _skew(sizes) <= MILD_SKEW:
+    scratch = np.empty_like(sizes)
+
+    def is_mild(knee: float) -> bool:
+        return _moments(sizes, knee, scratch)[2] <= MILD_SKEW
+
+    if is_mild(0.0):
         return 0.0
-    lowest = max(np.median(sizes[sizes > 0]), 1e-300)
-    knees = [*0.5 ** np.arange(-np.log2(lowest)), lowest]
-    return knees[bisect_left(knees, True, hi=len(knees) - 1, key=lambda k: _skew(np.log1p(sizes / k)) <= MILD_SKEW)]
+    lowest = max(float(finite_medians(sizes[sizes > 0][None])[0]), 1e-300)
+    knees = [*(0.5**halvings for halvings in range(ceil(-log2(lowest)))), lowest]
+    return knees[bisect_left(knees, True, hi=len(knees) - 1, key=is_mild)]
 
 
-def _skew(values: np.ndarray) -> float:
-    centred = values - values.mean()
-    squares = centred * centred
-    return (squares * centred).mean() / (squares.mean() ** 1.5 or 1.0)
+@kernel
+def _bent(value: float, knee: float) -> float:
+    return np.copysign(np.log(1 + abs(value) / knee), value) if knee and value else value
+
+
+@fast_kernel
+def _moments(values: np.ndarray, knee: float, bent: np.ndarray) -> tuple[float, float, float]:
+    """The mean, standard deviation and skew of the values, once they are `bent`."""
+    count = len(values)
+    total = 0.0
+    for place in range(count):
+        bent[place] = _bent(values[place], knee)
+        total += bent[place]
+    mean = total / count
+    squares = cubes = 0.0
+    for place in range(count):
+        offset = bent[place] - mean
+        squares += offset * offset
+        cubes += offset * offset * offset
+    deviation = np.sqrt(squares / count)
+    return mean, deviation, cubes / count / (deviation**3 or 1.0)
 
 
 @kernel
@@ -54,7 +91,5 @@ def scale(points: np.ndarray, scalings: np.ndarray) -> None:
     """Apply a `Scaling` to each of the first columns of `points`."""
     for row in range(len(points)):
         for column in range(len(scalings)):
-            value, knee = points[row, column] - scalings[column, 0], scalings[column, 1]
-            if knee and value:
-                value = np.copysign(np.log(1 + abs(value) / knee), value)
+            value = _bent(points[row, column] - scalings[column, 0], scalings[column, 1])
             points[row, column] = min(max((value - scalings[column, 2]) / scalings[column, 3], -FURTHEST), FURTHEST)

@@ -22,6 +22,8 @@ import numpy as np
 from ringfence._support.parameters import require_choice, require_count, require_range
 from ringfence.data.schema import Rows
 from ringfence.detectors.base import Detector
+from ringfence.detectors.ledger import row_keys
+from ringfence.detectors.scaling import finite_medians
 from ringfence.detectors.stored import require, stored_array
 from ringfence.detectors.svdd_kernel import Expansion, Kernel
 from ringfence.detectors.svdd_solver import LARGEST_SET, Problem, Solution, leave_one_out, solve
@@ -108,7 +110,7 @@ class _OneClass(Detector):
         most = self._most_weight(len(points))
         # Where any origin gives the same answer, one amid the points gives it most precisely.
         movable = self.kernel == "gaussian" or (self._is_sphere and self.kernel == "linear")
-        self.origin_ = np.median(points[:: len(points) // 1024 + 1], axis=0) * movable
+        self.origin_ = finite_medians(points[:: len(points) // 1024 + 1].T) * movable
         points, distinct, twins = _merge_twins(self._moved(points))
         for gamma in self._gammas(points):
             self.gamma_ = float(gamma)
@@ -246,7 +248,6 @@ class OneClassSVM(_OneClass):
 
 def _merge_twins(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The distinct points in their order, which of them each point is, and how often each occurs."""
-    whole_rows = np.ascontiguousarray(points + 0.0).view(f"V{points.shape[1] * 8}")[:, 0]
-    _, first, distinct, twins = np.unique(whole_rows, return_index=True, return_inverse=True, return_counts=True)
+    _, first, distinct, twins = np.unique(row_keys(points), return_index=True, return_inverse=True, return_counts=True)
     order = np.argsort(first)
     return points[first[order]], np.argsort(order)[distinct], twins[order]

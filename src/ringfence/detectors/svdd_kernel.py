@@ -14,6 +14,7 @@ from ringfence._support.parallel import fast_kernel, map_blocks
 _LANES = 128  # vectors in a tile
 _STEP = 4  # features summed in one sweep over a tile
 _PAIRS_A_BLOCK = 2**21
+_VALUES_A_BLOCK = 2**15  # Fewer exact values are not worth a thread.
 _GROUP = 12  # rows
 _SERIAL_PRODUCT = 2**18  # multiplications up to which OpenBLAS stays on the calling thread
 # A float32 exponent's error grows with its terms; and beside 1, the effect of a small one is rounded away.
@@ -41,7 +42,8 @@ class Kernel(NamedTuple):
         """Points by vectors, and then some columns of padding."""
         tiles, no_weights = _tiled(vectors, _STEP), np.empty((0, _LANES))
         out = np.empty((len(points), len(tiles) * _LANES))
-        map_blocks(lambda block: _exactly(self, points[block], tiles, no_weights, out[block]), len(points), 128)
+        rows = max(_LANES, _VALUES_A_BLOCK // out.shape[1])
+        map_blocks(lambda block: _exactly(self, points[block], tiles, no_weights, out[block]), len(points), rows)
         return out
 
 
@@ -51,13 +53,17 @@ class Expansion:
     def __init__(self, kernel: Kernel, vectors: np.ndarray, weights: np.ndarray) -> None:
         if kernel.degree == 1 and not kernel.constant:
             vectors, weights = (weights @ vectors)[None], np.ones(1)
-        self.kernel, self.tiles, self.weights = kernel, _tiled(vectors, _STEP), _tiled(weights[:, None], 1)[:, 0]
-        self.rate, self.coarse_weights = kernel.gamma / _LN2, self.weights.astype(np.float32)
-        # With two more columns, one product gives the exponent: rate (2 x·v - |x|² - |v|²).
+        self.kernel = kernel
+        self.tiles = _tiled(vectors, _STEP)
+        self.weights = _tiled(weights[:, None], 1)[:, 0]
+        self.coarse_weights = self.weights.astype(np.float32)
+        self.rate = kernel.gamma / _LN2
         scaled = (vectors * np.sqrt(self.rate)).clip(-1e6, 1e6)
-        columns = np.c_[2 * scaled, -np.ones(len(scaled)), -_squares(scaled)]
+        squares = _squares(scaled)
+        # With two more columns, one product gives the exponent: rate (2 x·v - |x|² - |v|²).
+        columns = np.column_stack([2 * scaled, np.full(len(scaled), -1.0), -squares])
         self.coarse_tiles = _tiled(columns.astype(np.float32), 1)
-        self.takes_products = not kernel.degree and np.median(_squares(scaled)) >= _LEAST_EXPONENT
+        self.takes_products = not kernel.degree and 2 * np.count_nonzero(squares >= _LEAST_EXPONENT) >= len(squares)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         sums = np.zeros(len(points))
@@ -86,7 +92,9 @@ def _squares(points: np.ndarray) -> np.ndarray:
 
 def _tiled(vectors: np.ndarray, step: int) -> np.ndarray:
     """Tiles by features by lanes, padded with zeros to whole tiles and a multiple of `step` features."""
-    padded = np.pad(vectors, ((0, -len(vectors) % _LANES), (0, -vectors.shape[1] % step)))
+    count, width = vectors.shape
+    padded = np.zeros((count + -count % _LANES, width + -width % step), vectors.dtype)
+    padded[:count, :width] = vectors
     return padded.reshape(-1, _LANES, padded.shape[1]).transpose(0, 2, 1).copy()
 
 

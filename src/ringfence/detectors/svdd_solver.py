@@ -105,7 +105,9 @@ def leave_one_out(problem: Problem, solution: Solution, shed: np.ndarray) -> np.
     bordered[size, size] = 0
     inverse = np.linalg.inv(bordered)
     spans = np.zeros(len(points))
-    others = np.setdiff1d(np.flatnonzero(shed), hull)
+    is_other = shed != 0
+    is_other[hull] = False
+    others = np.flatnonzero(is_other)
     for rows in np.array_split(others, len(others) // 1024 + 1):
         values = np.c_[kernel.matrix(points[rows], points[hull])[:, :size], np.ones(len(rows))]
         spans[rows] = kernel.diagonal(points[rows]) - np.einsum("ij,ij->i", values @ inverse, values)
@@ -148,10 +150,13 @@ def _working_set(reach: np.ndarray, rising: np.ndarray, falling: np.ndarray, fre
     The most eager rows crowd together, and all weight would swing to their corner. So the ranks are thinned out.
     """
     free = free if len(free) <= LARGEST_SET * 3 // 4 else free[:0]
-    side = min(max(len(falling) // 2, 128), (LARGEST_SET - len(free)) // 2)
+    least_side = min(max(len(reach) // 20, 48), 128)  # Where rows are few, a round costs less than a large matrix.
+    side = min(max(len(falling) // 2, least_side), (LARGEST_SET - len(free)) // 2)
     chosen = [free]
+    is_bound = np.ones(len(reach), bool)
+    is_bound[free] = False
     for rows, others, sign in ((rising, falling, -1), (falling, rising, 1)):
-        rows = np.setdiff1d(rows, free, assume_unique=True)
+        rows = rows[is_bound[rows]]
         eager = int((sign * reach[rows] < (sign * reach[others]).max()).sum())
         depth = min(max(eager, side), len(rows))
         ranks = np.arange(min(side, depth))

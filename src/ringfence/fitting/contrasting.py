@@ -9,7 +9,6 @@ import polars as pl
 from ringfence._support.arguments import argument
 from ringfence._support.progress import task
 from ringfence.detectors.base import Detector
-from ringfence.detectors.contrast import Contrast
 from ringfence.extraction.dividing import dividing_rules
 from ringfence.extraction.extract import settings_for
 from ringfence.fitting.baseline import Baseline
@@ -53,6 +52,8 @@ class ContrastTrial(Trial):
     @classmethod
     def fitted(cls, sample: Sample, features: Features, rate: float | None, random_state: int | None) -> ContrastTrial:
         """Fit a `Contrast` of the class with the unlabelled rows. Rows with another label are only measured."""
+        from ringfence.detectors.contrast import Contrast  # Its libraries take a second to load.
+
         own, unlabelled, others = map(sample.group, (NORMAL, UNLABELLED, OTHER))
         both = pl.concat([own, unlabelled])
         schema = features.schema_of(both)  # A category that the class lacks is the most telling of all.

@@ -1,15 +1,18 @@
 """Which rows of the input are learned from: those that a label and a condition in SQL choose, but for incidents."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from ringfence._support.files import FilePath
-from ringfence.data.where import Where
 from ringfence.labels import Label
 from ringfence.rules.incidents import IncidentFile
 from ringfence.rules.signature import Signature
+
+if TYPE_CHECKING:
+    from ringfence.data.where import Where
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,12 @@ class Selection:
     @classmethod
     def of(cls, label: Label | None, where: str | None, leave_out: list[FilePath]) -> Selection:
         incidents = (incident for path in leave_out for incident in IncidentFile.load(path).incidents)
-        return cls(label, None if where is None else Where(where), tuple(each.signature for each in incidents))
+        signatures = tuple(incident.signature for incident in incidents)
+        if where is None:
+            return cls(label, None, signatures)
+        from ringfence.data.where import Where  # Its parser is slow to load.
+
+        return cls(label, Where(where), signatures)
 
     def chosen(self, rows: pl.DataFrame) -> np.ndarray | None:
         """None stands for all the rows."""

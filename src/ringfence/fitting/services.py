@@ -17,7 +17,6 @@ from functools import reduce
 
 import numpy as np
 import polars as pl
-from scipy.special import bdtrc
 
 from ringfence.data.schema import Feature
 from ringfence.fitting.selection import Selection
@@ -72,6 +71,10 @@ class Sightings:
         rare = self.counts.filter(pl.col("rows") < fewer_than)
         chance = min(0.25, (int(rare["flagged"].sum()) + 1) / (int(rare["rows"].sum()) + 1000))
         tried = rare.filter(pl.col("rows") >= FEWEST_ROWS)
+        if tried.is_empty():
+            return tried
+        from scipy.special import bdtrc
+
         by_chance = bdtrc(tried["flagged"].to_numpy() - 1, tried["rows"].to_numpy(), chance) * tried.height
         return tried.filter(
             by_chance < 0.01,

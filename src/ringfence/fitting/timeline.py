@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from scipy.stats import rankdata
 
 from ringfence._support.arguments import argument
 from ringfence.data.names import find_column
@@ -53,7 +52,7 @@ class Timeline:
 
     def periods(self) -> np.ndarray:
         """For each row, in which of `PERIODS` parts with about as many rows it lies. Rows of one time stay together."""
-        rank = rankdata(self.times, method="average") - 1
+        rank = _ranks(self.times)
         return (rank * PERIODS / len(rank)).astype(np.intp)
 
     def stretches(self) -> np.ndarray:
@@ -119,8 +118,13 @@ def _is_spelled_out(timeline: Timeline, rows: pl.DataFrame) -> bool:
 
 def _order(timeline: Timeline) -> float:
     """1 if the rows come in order of time, either way round, and near 0 if they are shuffled."""
-    rank = rankdata(timeline.times)
+    rank = _ranks(timeline.times)
     return abs(float(np.corrcoef(rank, np.arange(len(rank)))[0, 1])) if rank.std() else 0.0
+
+
+def _ranks(times: np.ndarray) -> np.ndarray:
+    """From 0. Equal times share the mean of their ranks."""
+    return pl.Series(times).rank("average").to_numpy() - 1
 
 
 def _are_dated(files: Sequence[Path]) -> bool:

@@ -50,8 +50,12 @@ def grow(
         )
         members |= {chosen[index]: categories for index, categories in listed.items()}
         new = grown + np.arange(2 * len(chosen))
-        gain[chosen], left[chosen] = -np.inf, new[::2]
-        start[new], stop[new] = np.c_[start[chosen], middle].ravel(), np.c_[middle, stop[chosen]].ravel()
+        gain[chosen] = -np.inf
+        lefts, rights = new[::2], new[1::2]
+        left[chosen] = lefts
+        start[lefts] = start[chosen]
+        stop[lefts] = start[rights] = middle
+        stop[rights] = stop[chosen]
         depth[new] = depth[chosen].repeat(2) + 1
 
     member_counts = np.zeros(grown + 1, dtype=np.int64)

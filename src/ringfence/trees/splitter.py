@@ -1,7 +1,7 @@
 """The exact split search.
 
 Each feature is sorted once. A node is the same stretch of every feature's order, and splitting it partitions that
-stretch stably, so no node is ever sorted again. Many nodes are searched in one call, a feature to a thread.
+stretch stably, so no node is ever sorted again. One call searches many nodes and features.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from ringfence.trees.criterion import AMOUNT, ENTROPY, MISCLASSIFICATION, SLOT, 
 _TIE = 1e-12  # purities this close, relatively, differ by rounding alone: the first feature and the lowest cut win
 _MISSING = np.inf  # a nominal feature's missing values are one more category
 _TINY = 1e-300
-_WORTH_THREADS = 100_000  # cells
+_WORTH_A_THREAD = 50_000  # cells
 
 
 class Stretches(NamedTuple):
@@ -41,14 +41,15 @@ class Splitter:
         self.values = np.empty(matrix.shape[::-1])
         self.goes_left = np.zeros(len(matrix), dtype=np.uint8)
 
-        def sort(feature: int) -> None:
-            column = matrix[:, feature].copy()
-            if nominal[feature]:
-                column[np.isnan(column)] = _MISSING
-            self.rows[feature] = order = np.argsort(column)  # NaN comes last
-            self.values[feature] = column[order]
+        def sort(features: np.ndarray) -> None:
+            for feature in features:
+                column = matrix[:, feature].copy()
+                if nominal[feature]:
+                    column[np.isnan(column)] = _MISSING
+                self.rows[feature] = order = np.argsort(column)  # NaN comes last
+                self.values[feature] = column[order]
 
-        self._each_feature(sort, len(matrix))
+        self._in_groups(sort, len(matrix))
 
     def search(self, nodes: Stretches) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Each node's best split: its gain (-inf if there is none), feature, cut, and whether missing values go left.
@@ -62,27 +63,30 @@ class Splitter:
         unsplit, longest = np.zeros(shape), (nodes.stop - nodes.start).max()
         settings = self.criterion.ledger, self.criterion.measure, self.min_leaf
 
-        def scan(feature: int) -> None:
-            found = purity[feature], cut[feature], missing_left[feature], unsplit[feature]
+        def scan(features: np.ndarray) -> None:
             scratch = np.zeros(totals.shape[1]), np.empty((longest, 3))
-            _scan(self.rows[feature], self.values[feature], *nodes, totals, *scratch, *settings, *found)
+            found = purity, cut, missing_left, unsplit
+            _scan(features, self.rows, self.values, *nodes, totals, *scratch, *settings, *found)
 
-        def search_feature(feature: int) -> None:
-            if self.nominal[feature]:
-                # For numbers or two classes the best subset is a cut in the order of the categories' means
-                # (Breiman et al., 1984). With more classes, each class's order is tried.
-                best = np.zeros(len(totals), dtype=np.int64)
-                if self.criterion.slots > 2:
-                    trials = []
-                    for slot in range(self.criterion.slots):
-                        self._order_categories(feature, positions, node, np.full_like(best, slot))
-                        scan(feature)
-                        trials.append(purity[feature].copy())
-                    best = _first_best(np.array(trials))
-                self._order_categories(feature, positions, node, best)
-            scan(feature)
+        def order_categories(feature: int) -> None:
+            # For numbers or two classes the best subset is a cut in the order of the categories' means
+            # (Breiman et al., 1984). With more classes, each class's order is tried.
+            best = np.zeros(len(totals), dtype=np.int64)
+            if self.criterion.slots > 2:
+                trials = []
+                for slot in range(self.criterion.slots):
+                    self._order_categories(feature, positions, node, np.full_like(best, slot))
+                    scan(np.array([feature]))
+                    trials.append(purity[feature].copy())
+                best = _first_best(np.array(trials))
+            self._order_categories(feature, positions, node, best)
 
-        self._each_feature(search_feature, len(positions))
+        def search_features(features: np.ndarray) -> None:
+            for feature in features[self.nominal[features]]:
+                order_categories(feature)
+            scan(features)
+
+        self._in_groups(search_features, len(positions))
         chosen = _first_best(purity), np.arange(len(totals))
         return purity[chosen] - unsplit[chosen], chosen[0], cut[chosen], missing_left[chosen]
 
@@ -106,18 +110,16 @@ class Splitter:
         threshold = np.where(nominal, np.nan, _between(self.values[feature, cut - 1], self.values[feature, cut]))
 
         listed = np.flatnonzero(left & nominal[node] & ~missing)
-        pairs = np.unique(node[listed] + 1j * values[listed])  # complex numbers sort by node, then by value
-        owners, starts = np.unique(pairs.real.astype(np.int64), return_index=True)
-        members = dict(zip(owners, np.split(pairs.imag, starts)[1:], strict=True))
+        members = _categories_by_node(node[listed], values[listed]) if len(listed) else {}
 
         self.goes_left[self.rows[cells]] = left
         longest = (nodes.stop - nodes.start).max()
 
-        def partition(feature: int) -> None:
+        def partition(features: np.ndarray) -> None:
             spare = np.empty(longest, dtype=np.int32), np.empty(longest)
-            _partition(self.rows[feature], self.values[feature], *nodes, self.goes_left, *spare)
+            _partition(features, self.rows, self.values, *nodes, self.goes_left, *spare)
 
-        self._each_feature(partition, len(positions))
+        self._in_groups(partition, len(positions))
         return middle, threshold, missing_left, members
 
     def _order_categories(self, feature: int, positions: np.ndarray, node: np.ndarray, slot: np.ndarray) -> None:
@@ -131,12 +133,17 @@ class Splitter:
         moved, _ = Stretches(starts[order], np.r_[starts[1:], len(rows)][order]).spread()
         self.rows[feature, positions], self.values[feature, positions] = rows[moved], values[moved]
 
-    def _each_feature(self, work: Callable[[int], None], rows: int) -> None:
-        features = range(len(self.rows))
-        if rows * len(features) >= _WORTH_THREADS:
-            parallel_map(work, features)
-        else:
-            list(map(work, features))
+    def _in_groups(self, work: Callable[[np.ndarray], None], rows: int) -> None:
+        """`work` on all the features, in groups that are each worth a thread."""
+        features = np.arange(len(self.rows))
+        groups = min(len(features), rows * len(features) // _WORTH_A_THREAD)
+        parallel_map(work, np.array_split(features, groups) if groups > 1 else [features])
+
+
+def _categories_by_node(node: np.ndarray, values: np.ndarray) -> dict[int, np.ndarray]:
+    pairs = np.unique(node + 1j * values)  # Complex numbers sort by node, then by value.
+    owners, starts = np.unique(pairs.real.astype(np.int64), return_index=True)
+    return dict(zip(owners, np.split(pairs.imag, starts)[1:], strict=True))
 
 
 def _first_best(purity: np.ndarray) -> np.ndarray:
@@ -148,15 +155,18 @@ def _between(below: np.ndarray, above: np.ndarray) -> np.ndarray:
     """A threshold that `below` meets and `above` does not: the midpoint, less digits nobody would read."""
     with np.errstate(all="ignore"):
         middle = below / 2 + above / 2
-        decimals = np.nan_to_num(4 - np.log10(above - below), posinf=0, neginf=0).astype(int)
+        decimals = 4 - np.log10(above - below)
+    decimals = np.where(np.isfinite(decimals), decimals, 0).astype(int)
     middle = np.array(list(map(round, middle.tolist(), decimals.tolist(), strict=True)))
-    return np.select([np.isnan(above), (below <= middle) & (middle < above)], [np.inf, middle], below)
+    middle = np.where((below <= middle) & (middle < above), middle, below)
+    return np.where(np.isnan(above), np.inf, middle)
 
 
 @kernel
 def _scan(
-    rows: np.ndarray,
-    values: np.ndarray,
+    features: np.ndarray,
+    all_rows: np.ndarray,
+    all_values: np.ndarray,
     starts: np.ndarray,
     stops: np.ndarray,
     totals: np.ndarray,
@@ -170,7 +180,7 @@ def _scan(
     missing_left: np.ndarray,
     unsplit: np.ndarray,
 ) -> None:
-    """Try every cut of one feature in each node. Purity is the negated impurity of both sides, up to a constant."""
+    """Try every cut of these features in each node. Purity is the negated impurity of both sides, up to a constant."""
     slots = len(left) - 1
 
     def purity_now(node: int) -> float:
@@ -191,58 +201,65 @@ def _scan(
             most_here, most_there = max(most_here, here), max(most_there, there)
         found = squares_here / weight + squares_there / rest
         if measure == MISCLASSIFICATION:  # most cuts tie on it, and taking the first would peel off one row a level
-            return most_here + most_there + found / (1e6 + len(rows))  # so Gini adds less than a row's worth
+            return most_here + most_there + found / (1e6 + len(ledger))  # so Gini adds less than a row's worth
         return found
 
-    for node in range(len(starts)):
-        start, stop = starts[node], stops[node]
-        present = stop
-        while present > start and values[present - 1] != values[present - 1]:
-            present -= 1
-        purity[node] = to_beat = -np.inf
-        if present == start or values[start] == values[stop - 1]:
-            continue
-        for position in range(start, stop):  # in a loop of their own, the cache misses overlap
-            for column in range(3):
-                entries[position - start, column] = ledger[np.uint32(rows[position]), column]
-        for with_missing in range(1 + (present < stop)):
-            for slot in range(slots + 1):
-                left[slot] = 0.0
-            unsplit[node] = purity_now(node)
-            ahead = with_missing * (stop - present)  # the missing rows, which then enter the left side first
-            for count in range(1, min(stop - start - min_leaf, present - start + ahead) + 1):
-                entry = count - 1 - ahead
-                index = np.uint64(entry if entry >= 0 else entry + stop - start)  # unsigned indices need no check
-                left[np.uint32(entries[index, SLOT])] += entries[index, AMOUNT]
-                left[slots] += entries[index, WEIGHT]
-                if (
-                    entry >= 0
-                    and count >= min_leaf
-                    and values[np.uint64(start + entry)] != values[np.uint64(start + entry + 1)]
-                ):
-                    found = purity_now(node)
-                    if found > to_beat:
-                        purity[node], cut[node], missing_left[node] = found, start + entry + 1, with_missing
-                        to_beat = found + _TIE * abs(found)
+    for feature in features:
+        rows, values = all_rows[feature], all_values[feature]
+        for node in range(len(starts)):
+            start, stop = starts[node], stops[node]
+            present = stop
+            while present > start and values[present - 1] != values[present - 1]:
+                present -= 1
+            purity[feature, node] = to_beat = -np.inf
+            if present == start or values[start] == values[stop - 1]:
+                continue
+            for position in range(start, stop):  # in a loop of their own, the cache misses overlap
+                for column in range(3):
+                    entries[position - start, column] = ledger[np.uint32(rows[position]), column]
+            for with_missing in range(1 + (present < stop)):
+                for slot in range(slots + 1):
+                    left[slot] = 0.0
+                unsplit[feature, node] = purity_now(node)
+                ahead = with_missing * (stop - present)  # the missing rows, which then enter the left side first
+                for count in range(1, min(stop - start - min_leaf, present - start + ahead) + 1):
+                    entry = count - 1 - ahead
+                    index = np.uint64(entry if entry >= 0 else entry + stop - start)  # unsigned indices need no check
+                    left[np.uint32(entries[index, SLOT])] += entries[index, AMOUNT]
+                    left[slots] += entries[index, WEIGHT]
+                    if (
+                        entry >= 0
+                        and count >= min_leaf
+                        and values[np.uint64(start + entry)] != values[np.uint64(start + entry + 1)]
+                    ):
+                        found = purity_now(node)
+                        if found > to_beat:
+                            purity[feature, node] = found
+                            cut[feature, node] = start + entry + 1
+                            missing_left[feature, node] = with_missing
+                            to_beat = found + _TIE * abs(found)
 
 
 @kernel
 def _partition(
-    rows: np.ndarray,
-    values: np.ndarray,
+    features: np.ndarray,
+    all_rows: np.ndarray,
+    all_values: np.ndarray,
     starts: np.ndarray,
     stops: np.ndarray,
     goes_left: np.ndarray,
     spare_rows: np.ndarray,
     spare_values: np.ndarray,
 ) -> None:
-    for node in range(len(starts)):
-        kept, spared = starts[node], 0
-        for position in range(starts[node], stops[node]):
-            row, value = rows[position], values[position]
-            rows[kept] = spare_rows[spared] = row  # written to both sides, since a branch would be a coin toss
-            values[kept] = spare_values[spared] = value
-            kept += goes_left[row]
-            spared += 1 - goes_left[row]
-        for position in range(spared):
-            rows[kept + position], values[kept + position] = spare_rows[position], spare_values[position]
+    for feature in features:
+        rows, values = all_rows[feature], all_values[feature]
+        for node in range(len(starts)):
+            kept, spared = starts[node], 0
+            for position in range(starts[node], stops[node]):
+                row, value = rows[position], values[position]
+                rows[kept] = spare_rows[spared] = row  # written to both sides, since a branch would be a coin toss
+                values[kept] = spare_values[spared] = value
+                kept += goes_left[row]
+                spared += 1 - goes_left[row]
+            for position in range(spared):
+                rows[kept + position], values[kept + position] = spare_rows[position], spare_values[position]
