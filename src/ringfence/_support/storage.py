@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,7 @@ VERSION = 2
 MAX_BYTES = 2 * 2**30  # unpacked
 MAX_DOCUMENT_BYTES = 64 * 2**20
 
+_TRIAL_BYTES = 1 << 16
 _DOCUMENT = "model.json"
 _ARRAY = "\0array"  # the key of a reference; the NUL keeps it apart from any column's name
 
@@ -59,8 +61,16 @@ def packed(path: FilePath, state: State) -> bytes:
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         for name, content in members.items():
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
+            method = zipfile.ZIP_DEFLATED if _is_worth_packing(content) else zipfile.ZIP_STORED
+            archive.writestr(zipfile.ZipInfo(name), content, method, compresslevel=1)
     return file.getvalue()
+
+
+def _is_worth_packing(content: bytes) -> bool:
+    """Measurements hardly shrink, and are the slowest to pack. A piece from the middle shows which kind this is."""
+    middle = len(content) // 2
+    piece = content[middle : middle + _TRIAL_BYTES]
+    return len(content) < 4 * _TRIAL_BYTES or len(zlib.compress(piece, 1)) < len(piece) / 2
 
 
 def read(path: FilePath, upgrade: Callable[[State, int], State] | None = None) -> State:

@@ -20,6 +20,7 @@ _NAMED_AS_COUNTER = r"(?i)counter|(?<![a-z])seq|sequence|uptime|cumul|running|el
 _NAMED_AS_MOMENT = r"(?i)time|seen|start|end|first|last|created"
 _MOST_ACCOUNTS = 100  # With more, a column says who it was and not what kind of thing happened.
 _MOST_LABELS = 100
+_LEAST_NAME = 10_000  # No date, time or code is written as a smaller number.
 
 
 def role_of(column: pl.Series) -> str | None:
@@ -73,7 +74,7 @@ def is_sorted_measure(column: pl.Series) -> bool:
 def _by_name(values: pl.Series) -> str | None:
     """A name counts only where the values agree with it: `has_ip` is no address, and a measurement no id."""
     role = names.role(values.name)
-    if role == "source port":
+    if role in (None, "source port"):
         return role
     is_text = values.dtype == pl.String
     if values.dtype == pl.Boolean or (values.dtype.is_numeric() and _as_floats(values).is_in([-1.0, 0.0, 1.0]).all()):
@@ -125,6 +126,8 @@ def _by_text(values: pl.Series) -> str | None:
 def _by_numbers(values: pl.Series) -> str | None:
     if not values.dtype.is_numeric():
         return None
+    if _as_floats(values).to_numpy().max() < _LEAST_NAME:  # Most columns end here, which spares them the slower tests.
+        return "counter" if len(values) >= ENOUGH_ROWS and _is_counter(values) else None
     is_measure = names.is_measure(values.name)
     if not is_measure and holds_compact_dates(values):
         return "time"

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ringfence._support.parallel import parallel_map
 from ringfence.data.schema import Schema
 from ringfence.extraction.settings import Settings
 
@@ -38,11 +39,7 @@ def witnesses(column: np.ndarray, stretches: np.ndarray | None) -> np.ndarray:
 
 def find_repeats(numbers: np.ndarray, least_correlation: float) -> np.ndarray:
     """Which columns repeat another that is kept, as their ranks have more than this correlation, of either sign."""
-    ranks = np.empty(numbers.shape[::-1])
-    for index, column in enumerate(numbers.T):
-        _, level, counts = np.unique(column, return_inverse=True, return_counts=True)
-        # Ties share their middle rank. Doubled and centred, it is a whole number, so the products below are exact.
-        ranks[index] = (2 * counts.cumsum() - counts - len(column))[level]
+    ranks = np.array(parallel_map(_centred_ranks, numbers.T), float).reshape(numbers.shape[::-1])
     products = ranks @ ranks.T
     lengths = np.sqrt(products.diagonal())
     alike = abs(products) > least_correlation * np.outer(lengths, lengths)
@@ -54,6 +51,12 @@ def find_repeats(numbers: np.ndarray, least_correlation: float) -> np.ndarray:
         if not repeats[index]:
             repeats |= alike[index]
     return repeats
+
+
+def _centred_ranks(column: np.ndarray) -> np.ndarray:
+    """Ties share their middle rank. Doubled and centred, it is a whole number, so sums of products are exact."""
+    _, level, counts = np.unique(column, return_inverse=True, return_counts=True)
+    return (2 * counts.cumsum() - counts - len(column))[level]
 
 
 class Space:
@@ -91,13 +94,13 @@ class Space:
         self.high = np.full(width, -inf)
         self.steps: dict[int, np.ndarray] = {}
         for index in np.flatnonzero(self.bounded).tolist():
-            column = normal[:, index]
+            column = normal[:, index].copy()
             ascending = np.sort(column[np.isfinite(column)])
             self._set_scale(index, ascending)
-            distinct = np.unique(ascending)
+            distinct = ascending[np.r_[True, ascending[1:] > ascending[:-1]]]
             if len(distinct) <= isqrt(len(ascending)):
                 self.steps[index] = distinct
-            self._set_limits(index, witnesses(column, stretches))
+            self._set_limits(index, ascending if stretches is None else witnesses(column, stretches))
 
         self.repeats = np.zeros(width, bool)
         numbers = normal[: settings.sample_size, self.bounded]

@@ -5,6 +5,8 @@ periods, on the same side; or if from some period on nearly all of its values do
 stands in, and only the first test applies. Ports, per-source counts and fits for a packet filter are exempt.
 """
 
+from itertools import pairwise
+
 import numpy as np
 import polars as pl
 
@@ -26,36 +28,46 @@ def drifting(rows: pl.DataFrame, schema: Schema, timeline: Timeline | None) -> d
     is_timed = timeline is not None and len(np.unique(timeline.times)) > 1
     times = timeline.times if timeline and is_timed else np.arange(rows.height, dtype=float)
     periods = Timeline(None, times).periods()
+    in_order = np.argsort(periods, kind="stable")
+    periods = periods[in_order]
     order_tells_time = is_timed or not any(is_sorted_measure(rows[name]) for name in schema.names)
     found = {}
     for feature, values in zip(schema.features, schema.encode(rows).T, strict=True):
         if _is_part_of_the_date(feature, values, times, timeline):
             found[feature.name] = "a part of the date"
-        elif order_tells_time and feature.pool is None and _leaves_its_range(feature, values, periods, is_timed):
+            continue
+        may_drift = order_tells_time and feature.pool is None
+        if may_drift and _leaves_its_range(feature, values[in_order], periods, is_timed):
             found[feature.name] = "drifting: later rows leave the range of earlier ones"
     return found
 
 
 def _leaves_its_range(feature: Feature, values: np.ndarray, periods: np.ndarray, is_timed: bool) -> bool:
-    """A number must keep leaving on one side. Bursts set new records on either, by chance."""
+    """The rows come in order of their `periods`. A number must keep leaving on one side: bursts do so on either."""
     is_known = np.isfinite(values)
-    values, periods = values[is_known], periods[is_known]
+    values = values[is_known]
+    sizes = np.bincount(periods[is_known])
+    ends = sizes[sizes > 0].cumsum()
     signs = (1,) if feature.is_nominal else (1, -1)
-    return any(_keeps_leaving(feature, sign * values, periods, is_timed) for sign in signs)
+    return any(_keeps_leaving(feature, sign * values, ends, is_timed) for sign in signs)
 
 
-def _keeps_leaving(feature: Feature, values: np.ndarray, periods: np.ndarray, is_timed: bool) -> bool:
+def _keeps_leaving(feature: Feature, values: np.ndarray, ends: np.ndarray, is_timed: bool) -> bool:
     """Either some rows are new in each of the last periods, or from some moment on nearly all are."""
     next_period, ever_after = [], []
-    for period in np.unique(periods)[1:]:
-        is_later = periods >= period
-        is_new = _is_new(feature, values[is_later], values[~is_later])
-        is_next = periods[is_later] == period
-        next_period.append(is_new[is_next].mean() if is_new[is_next].sum() >= 5 else 0.0)
-        ever_after.append(is_new.mean() if is_new.sum() >= 5 else 0.0)
+    for start, stop in pairwise(ends):
+        is_new = _is_new(feature, values[start:], values[:start])
+        next_period.append(_share(is_new[: stop - start]))
+        ever_after.append(_share(is_new))
     least = _STEADY_IN_TIME if is_timed else _STEADY_IN_FILE_ORDER
     is_steady = len(next_period) == PERIODS - 1 and min(next_period[1:]) >= least
     return bool(is_steady or (is_timed and max(ever_after, default=0) >= _NEARLY_ALL))
+
+
+def _share(is_new: np.ndarray) -> float:
+    """The share of rows that are new. A few are so by chance, and count as none."""
+    count = np.count_nonzero(is_new)
+    return count / len(is_new) if count >= 5 else 0.0
 
 
 def _is_new(feature: Feature, later: np.ndarray, earlier: np.ndarray) -> np.ndarray:
@@ -63,8 +75,8 @@ def _is_new(feature: Feature, later: np.ndarray, earlier: np.ndarray) -> np.ndar
     if feature.is_nominal:
         return ~np.isin(later, earlier)
     # A counter that runs mostly one way has a few strays far ahead, and they must not hide its drift.
-    strays = len(earlier) // 200
-    return later > np.sort(earlier)[-1 - strays]
+    place = -1 - len(earlier) // 200
+    return later > np.partition(earlier, place)[place]
 
 
 def _is_part_of_the_date(feature: Feature, values: np.ndarray, times: np.ndarray, timeline: Timeline | None) -> bool:

@@ -6,6 +6,7 @@ fail often once any of its columns is shuffled.
 
 from collections.abc import Iterator
 from itertools import combinations, permutations
+from statistics import median
 
 import msgspec
 import numpy as np
@@ -67,16 +68,15 @@ def _proposals(view: View, names: list[str]) -> Iterator[Relation]:
     for (later, result), (earlier, term) in (pair[::-1] for pair in combinations(enumerate(names), 2)):
         if factor := _steady_ratio(trial[later], trial[earlier]):
             yield Relation(result, "=", "*", (term,), (factor,))
+    # Rates are often written as percentages.
+    forms = [("+", 1.0), ("*", 1.0), ("*", 0.01)]
+    allowed = _NEAR * abs(trial) + 0.02
     for (a, first), (b, second) in combinations(enumerate(names), 2):
         with np.errstate(all="ignore"):
             plain = {"+": trial[a] + trial[b], "*": trial[a] * trial[b]}
-            # Rates are often written as percentages.
-            forms = [("+", 1.0), ("*", 1.0), ("*", 0.01)]
-            fits = [
-                (~(abs(trial - factor * plain[sign]) > _NEAR * abs(trial) + 0.02)).mean(axis=1)
-                for sign, factor in forms
-            ]
-        for form, result in np.argwhere(np.array(fits) >= 0.9):
+            formed = np.array([factor * plain[sign] for sign, factor in forms])
+            misses = (abs(trial - formed[:, None]) > allowed).sum(axis=2)
+        for form, result in zip(*np.nonzero(misses <= 0.1 * _TRIAL_ROWS), strict=True):
             if result not in (a, b):
                 yield Relation(names[result], "=", forms[form][0], (first, second), (forms[form][1],))
     for (a, lower), (b, higher) in permutations(enumerate(names), 2):
@@ -90,9 +90,10 @@ def _steady_ratio(result: np.ndarray, term: np.ndarray) -> float | None:
     is_usable = np.isfinite(ratios) & (ratios != 0)
     if is_usable.sum() < _TRIAL_ROWS // 4:
         return None
+    ratios = ratios[is_usable]
     # The largest numbers have lost least to rounding.
-    middle = float(np.median(ratios[is_usable][np.argsort(-abs(result[is_usable]))[:7]]))
-    if (abs(ratios[is_usable] / middle - 1) <= _NEAR).mean() < 0.8:
+    middle = median(ratios[np.argsort(-abs(result[is_usable]))[:7]].tolist())
+    if np.count_nonzero(abs(ratios / middle - 1) <= _NEAR) < 0.8 * len(ratios):
         return None
     return shortest_decimal(middle - abs(middle) * 2e-4, middle + abs(middle) * 2e-4, middle)
 

@@ -20,6 +20,8 @@ from ringfence.network.domain_names import DOMAIN_NAMES, name_columns
 from ringfence.network.meters import Meter
 from ringfence.network.windows import SourceWindows, countable, obstacle_to_counts
 
+_REMEMBERED = 64 << 20  # A table of up to so many bytes is read only once.
+
 
 @dataclass
 class Flows:
@@ -50,7 +52,7 @@ def training_job(data: Any, text: Collection[str], flows: Flows, client: Client 
     if client is not None:
         yield Partitions(client, paths, Reader(text=text), flows.new_counter)
     elif paths:
-        with closing(Replay(lambda: read_batches(paths, text=text), paths)) as replay:
+        with closing(Replay(lambda: read_batches(paths, text=text), paths, _REMEMBERED)) as replay:
             yield Batches(lambda: _with_counts((batch.rows for batch in replay()), flows))
     else:
         table = as_frame(data)

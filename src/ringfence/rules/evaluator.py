@@ -10,7 +10,7 @@ from ringfence._support.parallel import LazyKernel, is_quicker_plain, map_blocks
 from ringfence.data.schema import UNLISTED, Schema
 from ringfence.rules.condition import Condition
 
-BLOCK = 32_768
+BLOCK = 8192
 LANES = 16  # hulls are padded to a multiple of this, so that their vectorised loop has no scalar remainder
 LOW, HIGH, FEATURE, MISSING, FIRST, STOP = range(6)  # a condition's columns; its set is members[FIRST:STOP]
 _VERDICTS, _UNREAD = (np.array([True]), np.array([False])), np.empty(1, np.int32)
