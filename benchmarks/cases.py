@@ -133,6 +133,8 @@ CASES = [
     Case("`check`", "library", MILLION, with_model(rf.Model.check)),
     Case("`check`, 40% attacks", "library", MILLION, with_model(rf.Model.check, inputs.attacked)),
     Case("`check`, CSV to Parquet", "command", MILLION, CHECK + " {csv}", "Polars", converting("csv", "parquet")),
+    Case("`check`, CSV to CSV", "command", MILLION, "ringfence check {model} {csv} -o out.csv",
+         "Polars", converting("csv", "csv")),
     Case("`check`, CSV to CSV", "stream", MILLION, "cat {csv} | ringfence check {model} - > out",
          "Polars", converting("csv", "csv")),
     Case("`check` by the detector", "library", up_to(200_000), with_model(rf.Model.check, by="detector")),

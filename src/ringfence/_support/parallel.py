@@ -7,9 +7,11 @@ on ordinary threads, do neither.
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache, cached_property
 from typing import Any
 
@@ -84,6 +86,28 @@ def parallel_map[Item, Result](work: Callable[[Item], Result], items: Iterable[I
     if len(items) < 2 or THREADS == 1 or hasattr(_worker, "busy"):
         return [work(item) for item in items]
     return list(_pool().map(work, items))
+
+
+def map_behind[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result]:
+    """`work` on each item in turn, done by another thread while this one makes the next item and uses the last result.
+
+    >>> list(map_behind(abs, [-1, 2, -3]))
+    [1, 2, 3]
+    """
+    with ThreadPoolExecutor(1, "ringfence-behind") as behind:
+        # Ctrl-C while the thread starts would leave it unknown to the pool, and working on things that are closed.
+        behind.submit(lambda: None).result()
+        pending: deque[Future[Result]] = deque()
+        try:
+            for item in items:
+                pending.append(behind.submit(copy_context().run, work, item))
+                del item
+                if len(pending) > 1:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            behind.shutdown(cancel_futures=True)
 
 
 def map_blocks[Result](work: Callable[[slice], Result], count: int, block: int) -> list[Result]:

@@ -16,13 +16,14 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def print_data(text: str) -> None:
+def print_data(data: str | bytes) -> None:
     """Print what a program may be reading: in UTF-8 whatever the locale, and with no line end added."""
+    encoded = data.encode() if isinstance(data, str) else data
     if sys.stdout.isatty():
-        sys.stdout.write("\t".join(map(printable, text.split("\t"))))
+        sys.stdout.write("\t".join(map(printable, encoded.decode().split("\t"))))
     elif buffer := getattr(sys.stdout, "buffer", None):  # a notebook's has none
         sys.stdout.flush()
-        buffer.write(text.encode())
+        buffer.write(encoded)
     else:
-        sys.stdout.write(text)
+        sys.stdout.write(encoded.decode())
     sys.stdout.flush()

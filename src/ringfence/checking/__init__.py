@@ -13,6 +13,7 @@ from ringfence._support.files import FilePath, require_safe_output
 from ringfence.checking.mute import Mutes
 from ringfence.data.names import folded
 from ringfence.errors import InputError
+from ringfence.io.packed import column_names, unpacked
 from ringfence.io.read import Batch, Reader
 from ringfence.io.sources import Sources, list_files
 from ringfence.io.strays import has_stray, with_strays_flagged
@@ -46,6 +47,9 @@ def job_for(model: Model, sources: Sources, client: Client | None, *, placed: bo
 def with_verdicts(original: pl.DataFrame, verdicts: pl.DataFrame) -> pl.DataFrame:
     """The input's columns and then the verdicts'. An input column named `reason` becomes `input_reason`, and so on."""
     ours = set(verdicts.columns)
+    if ours.isdisjoint(map(folded, column_names(original))):
+        return original.hstack(verdicts)
+    original = unpacked(original)
     taken, renamed = {*map(folded, original.columns), *ours}, {}
     for column in original.columns:
         if folded(column) in ours:  # databases and spreadsheets ignore letter case
@@ -138,7 +142,8 @@ def check_files(
         raise InputError("This model describes a class to match, so it has no alerts to mute.")
     mutes = Mutes.load(mute) if mute else None
     verbatim = output is not None and writes_text(output)
-    job = job_for(model, sources, client, placed=False, verbatim=verbatim, spares_words=True)
+    packs = verbatim and not sort and client is None
+    job = job_for(model, sources, client, placed=False, verbatim=verbatim, packs=packs, spares_words=True)
     tallies: list[Tally] = []
 
     def check(batch: Batch, _: Place) -> tuple[Any, Tally]:

@@ -116,6 +116,8 @@ def main() -> None:
     # Without these, Polars decodes far ahead and keeps freed memory for a second, so long files take more memory.
     os.environ.setdefault("POLARS_ROW_GROUP_PREFETCH_SIZE", "1")
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:100,muzzy_decay_ms:0")
+    # Or the idle threads of NumPy's and SciPy's linear algebra spin, and keep ours from the cores.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")  # 2**18 cycles
     try:
         app(prog_name="ringfence")
     except SystemExit:

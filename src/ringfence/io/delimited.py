@@ -5,14 +5,17 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from itertools import islice
+from dataclasses import replace
+from itertools import chain, islice
 
 import polars as pl
 
 from ringfence._support.arguments import argument
 from ringfence.errors import InputError
 from ringfence.io.dialect import Dialect
+from ringfence.io.formulas import has_formulas
 from ringfence.io.layout import SAMPLE_ROWS, Layout, find_layout, find_separator, is_total, long_cells, split_rows
+from ringfence.io.packed import packed
 from ringfence.io.pieces import Piece, Source
 
 Types = Mapping[str, pl.DataType]
@@ -45,16 +48,18 @@ class Delimited:
         layout = find_layout([row for row, _ in sample], dialect.header)
         note_title(layout, source.notes)
         lines = sample[layout.start - 1][1] if layout.start else 0
-        rest = re.split(rb"\r\n?|\n", data + b"\n", maxsplit=lines)[-1][:-1] if lines else data
+        rest = data[_end_of_lines(data, lines) :]
         return cls(source, separator, layout._replace(start=lines), strict=strict), rest
 
     def parse(self, data: bytes, last: bool) -> Piece:
         """The rows in whole lines of UTF-8. Columns are text, or of their `plain` types where every cell fits."""
         notes, types = self.source.notes, self.source.plain
-        if b"Summary" in data:
+        cells = self._parse_regular(data, types)
+        is_full = cells is not None and cells.width > 1 and not cells.to_series(-1).has_nulls()
+        if not is_full and b"Summary" in data:
             data, summaries = _SUMMARY.subn(b"", data)
             notes["table(s) of totals skipped"] += summaries
-        cells = self._parse_regular(data, types)
+            cells = self._parse_regular(data, types) if summaries else cells
         if cells is None and types:
             cells = self._parse_regular(data, {})
         if cells is None:
@@ -65,6 +70,21 @@ class Delimited:
             notes[_REPEATED] -= 1
             self.awaits_header = False
         return Piece.of_text(self.source, cells, self.separator)
+
+    def parse_packed(self, data: bytes, last: bool) -> Piece | None:
+        """As `parse`, with the lines themselves as what was typed; or None unless each can be written back whole."""
+        if self.separator != "," or b'"' in data or b"\0" in data:
+            return None
+        cells = self._parse_regular(data, self.source.plain)
+        if cells is None or (cells.to_series(-1).has_nulls() and b"Summary" in data):
+            return None
+        if len(data_rows(cells, self.layout, Counter(), last)) < len(cells):
+            return None
+        if any(has_formulas(column) for column in cells if column.dtype == pl.String):
+            return None
+        lines = pl.read_csv(b"line\n" + data, separator="\0", quote_char=None, infer_schema=False).to_series()
+        self.lines += len(cells)
+        return replace(Piece.of_text(self.source, cells, self.separator), as_typed=packed(lines, cells.columns))
 
     def _parse_regular(self, data: bytes, types: Types) -> pl.DataFrame | None:
         names, separator = self.layout.names, self.separator.encode()
@@ -139,6 +159,12 @@ class Delimited:
             f"Line {self.lines + len(rows) + 1} has a quote that is not closed at the end of its cell. "
             'Close it, and write each quote inside the cell as "".'
         )
+
+
+def _end_of_lines(data: bytes, count: int) -> int:
+    """Just after the first `count` lines."""
+    ends = chain([0], (found.end() for found in re.finditer(rb"\r\n?|\n", data)))
+    return next(islice(ends, count, None), len(data))
 
 
 def note_title(layout: Layout, notes: Counter[str]) -> None:

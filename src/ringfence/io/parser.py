@@ -33,20 +33,25 @@ class Splitter:
     """Cuts the lines of one source into cells. The first lines set the format.
 
     With `strict`, a line with too few cells is an error: in a stream it was torn, not left short.
-    With `verbatim`, no cell is read straight into a number.
+    With `verbatim`, no cell is read straight into a number, unless it `packs` the lines and so keeps their text.
     """
 
     def __init__(
-        self, source: Source, schema: Schema | None, dialect: Dialect, *, strict: bool = False, verbatim: bool = False
+        self,
+        source: Source,
+        schema: Schema | None,
+        dialect: Dialect,
+        *,
+        strict: bool = False,
+        verbatim: bool = False,
+        packs: bool = False,
     ) -> None:
         self.source, self.schema, self.dialect = source, schema, dialect
-        self.strict, self.verbatim = strict, verbatim
+        self.strict, self.verbatim, self.packs = strict, verbatim, packs
         self.format: _Format | None = None
 
     def split(self, data: bytes, last: bool) -> Piece | None:
         """The rows in whole lines of UTF-8, if any have come yet."""
-        if self.verbatim:
-            self.source.plain.clear()
         if last and data[-10:].rstrip().endswith(b"```"):  # copied with its code fence
             data = data[: data.rindex(b"```")]
         if self.format is None:
@@ -54,6 +59,10 @@ class Splitter:
             if not data.strip():
                 return None
             self.format, data = self._detect(data)
+        if self.packs and isinstance(self.format, Delimited) and (piece := self.format.parse_packed(data, last)):
+            return piece
+        if self.verbatim:
+            self.source.plain.clear()
         return self.format.parse(data, last)
 
     def _detect(self, data: bytes) -> tuple[_Format, bytes]:

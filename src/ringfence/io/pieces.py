@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from ringfence._support.wording import count
+from ringfence.io.packed import unpacked
 
 log = logging.getLogger(__name__)
 
@@ -60,4 +61,5 @@ class Piece:
 
     def renamed(self, names: dict[str, str]) -> Piece:
         untyped = {names.get(name, name) for name in self.untyped}
-        return replace(self, cells=self.cells.rename(names), as_typed=self.as_typed.rename(names), untyped=untyped)
+        as_typed = unpacked(self.as_typed).rename(names)
+        return replace(self, cells=self.cells.rename(names), as_typed=as_typed, untyped=untyped)

@@ -79,6 +79,7 @@ class Reader:
 
     Attributes:
         verbatim: whether each batch's `original` holds the cells of a text file as they were typed, and no numbers.
+        packs: whether, with `verbatim`, it may hold them as whole lines. See `io.packed`.
         meter: the tool whose flows are expected. Those of another are an error.
         spares_words: whether a stray word in a numeric feature is left for `io.strays` to flag, and is no error.
     """
@@ -90,6 +91,7 @@ class Reader:
     spares_words: bool = False
     dialect: Dialect = field(default_factory=default_dialect)
     settled: Settled | None = None
+    packs: bool = False
 
     def batches(self, paths: list[Path]) -> Iterator[Batch]:
         assembler = Assembler(
@@ -161,7 +163,7 @@ class Reader:
             with on_disk(file) as path:
                 yield from _flows([path], source)
         else:
-            splitter = Splitter(source, self.schema, self.dialect, verbatim=self.verbatim)
+            splitter = Splitter(source, self.schema, self.dialect, verbatim=self.verbatim, packs=self.packs)
             size, done = packed.path.stat().st_size if packed.path else 0, 0
             for block, last in self._lines(file, source):
                 position = packed.stream.tell() if size else 0

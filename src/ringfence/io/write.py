@@ -1,27 +1,29 @@
 """Tables out: batch by batch in flat memory, and whole or not at all."""
 
+import io
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
 
 from ringfence._support.files import FilePath, atomic_write
+from ringfence._support.parallel import map_behind
 from ringfence._support.printing import print_data
 from ringfence.data.frames import nested_as_text
 from ringfence.data.names import listing
 from ringfence.errors import InputError
+from ringfence.io.formulas import defused, has_formulas
+from ringfence.io.packed import column_names, is_packed, unpacked
 
 Target = FilePath | None
 Frames = Iterable[pl.DataFrame]
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
-_FORMULA = r"^\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|^[\t\r]"
-_HARMLESS = r"(?i)^\s*[+-]?(\p{Sc}?[\d.,' \x{a0}\x{202f}]*(e[+-]?\d+)?[%\p{Sc}]?|inf|infinity|nan)\s*$"
 
 
 def write_batches(batches: Frames, path: Target) -> None:
@@ -70,12 +72,17 @@ def _writer(path: Path) -> Callable[[Frames, Path], None]:
 
 def _widened(batches: Frames) -> Iterator[pl.DataFrame]:
     """Each batch with every column so far, in types that hold all values so far."""
-    template = None
+    schema = None
     for batch in batches:
-        if template is not None and batch.schema != template.schema:
-            batch = pl.concat([template, batch], how="diagonal_relaxed")
-        template = batch.clear()
+        if schema is not None and _schema_of(batch) != schema:
+            batch = pl.concat([pl.DataFrame(schema=schema), unpacked(batch)], how="diagonal_relaxed")
+        schema = _schema_of(batch)
         yield batch
+
+
+def _schema_of(batch: pl.DataFrame) -> pl.Schema:
+    """Only text is ever packed."""
+    return pl.Schema(dict.fromkeys(column_names(batch), pl.String)) if is_packed(batch) else batch.schema
 
 
 def _write_in_parts(batches: Frames, path: Path, write: Callable[[Frames, Path], None], scan: Any) -> None:
@@ -83,7 +90,7 @@ def _write_in_parts(batches: Frames, path: Path, write: Callable[[Frames, Path],
     is_file = path.is_file()  # and not a device or a pipe
     with tempfile.TemporaryDirectory(prefix=".", dir=path.parent if is_file else None) as folder:
         parts = []
-        for number, (_, run) in enumerate(groupby(_widened(batches), lambda batch: batch.schema)):
+        for number, (_, run) in enumerate(groupby(_widened(batches), _schema_of)):
             parts.append(Path(folder, str(number)).resolve())
             write(run, parts[-1])
         if len(parts) > 1 or (parts and not is_file):
@@ -97,27 +104,47 @@ def _write_in_parts(batches: Frames, path: Path, write: Callable[[Frames, Path],
 def _write_csv(batches: Frames, path: Path, separator: str) -> None:
     def write(run: Frames, part: Path) -> None:
         with part.open("wb") as file:
-            for number, batch in enumerate(run):
-                batch.write_csv(file, separator=separator, include_header=not number)
+
+            def append(numbered: tuple[int, pl.DataFrame]) -> None:
+                number, cells = numbered
+                _write_cells(cells, file, separator, with_header=not number)
+
+            deque(map_behind(append, enumerate(run)), maxlen=0)
 
     _write_in_parts(map(_as_cells, batches), path, write, partial(pl.scan_csv, separator=separator, infer_schema=False))
 
 
 def _print(batches: Frames) -> None:
-    columns = None
+    columns: list[str] = []
     for batch in _widened(map(_as_cells, batches)):
-        if columns and batch.columns != columns:
-            raise InputError(
-                f"Later rows bring new columns: {listing(batch.columns[len(columns) :])}. Write to a file."
-            )
-        print_data(batch.write_csv(include_header=not columns))
-        columns = batch.columns
+        names = column_names(batch)
+        if columns and names != columns:
+            raise InputError(f"Later rows bring new columns: {listing(names[len(columns) :])}. Write to a file.")
+        text = io.BytesIO()
+        _write_cells(batch, text, ",", with_header=not columns)
+        print_data(text.getvalue())
+        columns = names
+
+
+def _write_cells(cells: pl.DataFrame, file: IO[bytes], separator: str, *, with_header: bool) -> None:
+    if not is_packed(cells) or separator != ",":
+        unpacked(cells).write_csv(file, separator=separator, include_header=with_header)
+        return
+    if with_header:
+        unpacked(cells.clear()).write_csv(file)
+    # Polars would put each line in quotes, so it is told to use none, and the other cells get theirs here.
+    others = pl.nth(range(1, cells.width))
+    quoted = ('"' + others.str.replace_all('"', '""', literal=True) + '"').name.keep()
+    cells = cells.with_columns(pl.when(others.str.contains(r'^$|[",\r\n]')).then(quoted).otherwise(others))
+    cells.write_csv(file, include_header=False, quote_style="never")
 
 
 def _as_cells(batch: pl.DataFrame) -> pl.DataFrame:
     """All text, and none of it a formula to a spreadsheet."""
-    names = _defused(pl.Series(batch.columns, dtype=pl.String))
-    return pl.DataFrame(dict(zip(names, map(_column_as_cells, batch), strict=True)))
+    names = pl.Series(column_names(batch), dtype=pl.String)
+    if is_packed(batch) and not has_formulas(names):
+        return batch.with_columns(_column_as_cells(column).alias(column.name) for column in batch[:, 1:])
+    return pl.DataFrame(dict(zip(defused(names), map(_column_as_cells, unpacked(batch)), strict=True)))
 
 
 def _column_as_cells(column: pl.Series) -> pl.Series:
@@ -125,22 +152,13 @@ def _column_as_cells(column: pl.Series) -> pl.Series:
         _require_calendar(column)
         return column.dt.to_string("iso:strict" if column.dtype == pl.Datetime else "iso")
     text = nested_as_text(column).cast(pl.String)
-    return text if column.dtype.is_numeric() or column.dtype == pl.Boolean else _defused(text)
+    return text if column.dtype.is_numeric() or column.dtype == pl.Boolean else defused(text)
 
 
 def _require_calendar(column: pl.Series) -> None:
     """Polars panics at writing a time that has no year, such as a database's `infinity`."""
     if column.dtype in (pl.Date, pl.Datetime) and column.dt.year().null_count() > column.null_count():
         raise InputError(f"Column {column.name!r} has a time that lies beyond any calendar. Write a .parquet file.")
-
-
-def _defused(text: pl.Series) -> pl.Series:
-    if not ((text < "0") | (text >= ":")).any():  # each starts with a digit, which is far quicker to see
-        return text
-    suspects = text.str.contains(_FORMULA)
-    if not suspects.any() or text.filter(suspects).str.contains(_HARMLESS).all():
-        return text
-    return ("'" + text).zip_with((suspects & ~text.str.contains(_HARMLESS)).fill_null(False), text)
 
 
 def json_lines(batch: pl.DataFrame) -> str:
@@ -178,20 +196,15 @@ def _write_row_groups(batches: Frames, path: Path) -> None:
     from pyarrow.parquet import ParquetWriter
 
     tables = map(_as_arrow, batches)
-    table = next(tables)
+    first = next(tables)
+    schema = first.schema
     # Measurements seldom repeat, and trying a dictionary on them only takes time.
-    repeating = [column.name for column in table.schema if column.type not in ("float", "double")]
+    repeating = [column.name for column in schema if column.type not in ("float", "double")]
     with (
         path.open("wb") as file,
-        ParquetWriter(file, table.schema, compression="zstd", compression_level=1, use_dictionary=repeating) as writer,
-        ThreadPoolExecutor(1) as background,
+        ParquetWriter(file, schema, compression="zstd", compression_level=1, use_dictionary=repeating) as writer,
     ):
-        # Ctrl-C while the thread starts would leave it unknown to the pool, and writing to a writer that is closed.
-        background.submit(lambda: None).result()
-        while table is not None:
-            writing = background.submit(writer.write_table, table)
-            table = next(tables, None)  # the next batch is made while this one is compressed
-            writing.result()
+        deque(map_behind(writer.write_table, chain([first], tables)), maxlen=0)
 
 
 def _as_arrow(batch: pl.DataFrame) -> Any:

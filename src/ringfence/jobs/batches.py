@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Iterator
 from functools import reduce
 from typing import NamedTuple, Protocol, Self
 
+from ringfence._support.parallel import map_behind
 from ringfence.io.read import Batch
 from ringfence.network.windows import SourceWindows
 
@@ -42,9 +43,12 @@ class Batches(NamedTuple):
     start: Place = Place()
 
     def map[Result](self, work: Work[Result]) -> Generator[Result]:
+        return map_behind(lambda placed: work(*placed), self._placed())
+
+    def _placed(self) -> Iterator[tuple[Batch, Place]]:
         place = self.start
         for batch in self.read():
-            yield work(batch, place)
+            yield batch, place
             place = place.after(1, batch.rows.height)
 
     def merged[Merged: Mergeable](self, work: Work[Merged]) -> Merged:
