@@ -74,7 +74,9 @@ def _form(value: str) -> str:
     """Without what editors and spreadsheets change: spaces, Unicode forms, curly marks, and 007 or 7.0 for 7."""
     form = " ".join(unicodedata.normalize("NFKC", value).split()).replace("\u2019", "'").replace("\u2013", "-")
     whole, _, decimals = form.partition(".")
-    return whole.lstrip("0") or "0" if whole.isdecimal() and not decimals.strip("0") else form
+    if whole.isdecimal() and not decimals.strip("0"):
+        return whole.lstrip("0") or "0"
+    return form
 
 
 def _key(value: str) -> str:

@@ -6,10 +6,8 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
-from ringfence.data.schema import Rows, Schema, as_frame
+from ringfence.data.schema import EXACT, Rows, Schema, as_frame
 
-# Floats hold every whole number below this.
-EXACT = 2**53
 # The most seconds that every library's times and durations hold: 64 bits of nanoseconds, or about 285 years.
 MOST_SECONDS = 9e9
 

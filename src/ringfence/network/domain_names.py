@@ -61,9 +61,8 @@ def measured(rows: pl.DataFrame, names: Collection[str], may_lack: bool) -> list
     for name in names:
         if name in _MEASURES:
             text = _text(rows, [_MEASURES[name]], may_lack)
-            series.append(
-                (text.str.len_chars().cast(pl.Int64) if name.endswith("length") else entropy(text)).alias(name)
-            )
+            measure = text.str.len_chars().cast(pl.Int64) if name.endswith("length") else entropy(text)
+            series.append(measure.alias(name))
     return series
 
 
