@@ -1,5 +1,6 @@
 """A user's condition in SQL, tested on rows."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +34,7 @@ class Where:
         condition = self._parsed()
         inputs: dict[str, pl.Series] = {}
         for comparison in list(condition.find_all(exp.Predicate)):
+            _unquote_numbers(comparison, rows)
             _compare_as_times(comparison, rows, inputs)
         for column in list(condition.find_all(exp.Column)):
             if not column.meta.get("bound"):
@@ -61,10 +63,26 @@ class Where:
         )
 
 
+def _unquote_numbers(comparison: exp.Expr, rows: pl.DataFrame) -> None:
+    """As in a database, `card = '4111'` holds for the number too. Incidents quote ids that are too long for a float."""
+    column = comparison.this
+    if not (isinstance(comparison, exp.EQ | exp.In) and isinstance(column, exp.Column)):
+        return
+    if rows[_column_name(column, rows)].dtype.is_numeric():
+        for side in list(comparison.iter_expressions()):
+            if side.is_string and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", side.name):
+                side.replace(exp.Literal.number(side.name))
+
+
 def _compare_as_times(comparison: exp.Expr, rows: pl.DataFrame, inputs: dict[str, pl.Series]) -> None:
     """Turn both sides of a comparison with a date into seconds. As text, 31/01/2024 would come after 2024-02-01."""
     sides = list(comparison.iter_expressions())
-    dates = {side: _date_in(side) for side in sides}
+    try:
+        dates = {side: _date_in(side) for side in sides}
+    except InputError:
+        if isinstance(comparison, exp.EQ | exp.In):  # 01/07/2010 could be either day, and still equals its own text.
+            return
+        raise
     if all(date is None for date in dates.values()) or isinstance(comparison, exp.Like | exp.ILike):
         return
     for side in sides:
