@@ -10,37 +10,14 @@ from ringfence.evaluation import Evaluation
 from ringfence.labels import Label
 from ringfence.report import survey as surveys
 from ringfence.report.quality import quality
-from ringfence.report.reasons import reasons
+from tests.fitting.days import day
+from tests.report.test_survey import surveyed
 
 LABEL = Label.of("label", "normal")
 
 
-def test_batches_add_up_and_examples_are_the_rows_that_they_name(web_model, traffic):
-    found = surveys.survey(web_model, traffic.iter_slices(170), LABEL, None)
-    verdicts = web_model.check(traffic)
-    assert (
-        found.by_rule.tolist()
-        == np.bincount(web_model.rules.first_rule(traffic), minlength=len(found.by_rule)).tolist()
-    )
-    listed = reasons(web_model.rules, found, surveys.identifying(web_model, traffic.columns))
-    examples = [example for reason in listed for example in reason["examples"]]
-    assert sorted(example["place"] for example in examples) == verdicts["anomaly"].arg_true().to_list()
-    for reason in listed:
-        assert len(reason["examples"]) == reason["rows"]
-        for example in reason["examples"]:
-            row, breach = traffic.row(example["place"], named=True), example["breaches"][0]
-            assert (example["kind"], example["identity"]) == (row["label"], [("src_ip", row["src_ip"])])
-            assert (breach["feature"], breach["allowed"]) == (reason["feature"], reason["allowed"])
-            given = row[breach["feature"]]
-            assert breach["value"] == given or float(breach["value"]) == pytest.approx(given, rel=1e-5)
-            assert example["reason"] == verdicts["reason"][example["place"]]
-            if breach["gauge"]:
-                low, high, value, _ = breach["gauge"]
-                assert not low < value < high
-
-
 def test_the_measures_are_those_of_evaluate(web_model, traffic):
-    ours = quality(web_model, surveys.survey(web_model, [traffic], LABEL, None), None)
+    ours = quality(web_model, surveyed(web_model, traffic, label=LABEL), LABEL, None)
     theirs = Evaluation.of(web_model, traffic, LABEL).measures()
     for name in "fidelity", "missed", "added":
         assert getattr(ours["agreement"], name) == pytest.approx(theirs[name])
@@ -52,13 +29,12 @@ def test_the_measures_are_those_of_evaluate(web_model, traffic):
     assert ours["labelled"]["roc"]["area"] == pytest.approx((scores[~normal, None] > scores[normal]).mean())
 
 
-def test_a_sample_is_weighted_back_and_what_is_cut_is_said(web_model, traffic, words, monkeypatch):
+def test_a_sample_is_weighted_back(web_model, traffic, words, monkeypatch):
     monkeypatch.setattr(surveys, "SAMPLE_ROWS", 150)
-    monkeypatch.setattr(surveys, "MOST_EXAMPLES", 20)
-    found = quality(web_model, surveys.survey(web_model, traffic.iter_slices(300), LABEL, None), None)["agreement"]
+    found = quality(web_model, surveyed(web_model, traffic, 300, label=LABEL), LABEL, None)["agreement"]
     assert found.detector_false_alarm_rate == pytest.approx(web_model.detector.is_anomaly(traffic).mean(), abs=0.03)
     text = words(web_model, traffic, label="label", normal="normal")
-    assert "lists and searches 20 of the" in text and "the detector a random 300" in text
+    assert "the detector a random 300" in text
 
 
 def test_a_page_without_rows_has_every_rule_and_without_a_fit_no_test(web_model, words):
@@ -73,6 +49,7 @@ def test_a_page_without_rows_has_every_rule_and_without_a_fit_no_test(web_model,
 def test_rules_alone_are_measured_without_a_curve(web_model, traffic, words, strip):
     text = words(strip(web_model), traffic, label="label", normal="normal")
     assert re.search(r"backdoor 50 100% ddos", text) and "ROC" not in text
+    assert "Alerts are grouped by reason" in text and web_model.rules.findings(traffic)["reason"][0] in text
 
 
 def test_no_alerts_and_only_alerts(web_model, traffic, words):
@@ -92,12 +69,15 @@ def test_gaps_and_extremes_are_drawn(web_model, traffic, words):
     assert "duration is missing" in text and "duration is inf" in text
 
 
-def test_columns_that_the_rules_ignore_stay_out(web_model, traffic, words):
-    text = words(web_model, traffic.with_columns(note=pl.lit("confidential")))
-    assert "confidential" not in text and "198.51.100." in text
+def test_columns_that_the_rules_ignore_stay_out(web_model, traffic, tmp_path):
+    path = tmp_path / "page.html"
+    rf.write_report(web_model, path, traffic.with_columns(note=pl.lit("confidential")))
+    assert "confidential" not in path.read_text("utf-8") and "198.51.100." in path.read_text("utf-8")
+    rf.write_report(rf.Model(web_model.rules), path, traffic)
+    assert "198.51.100." not in path.read_text("utf-8")
     loans = pl.DataFrame({"amount": np.arange(200.0) % 50, "card_number": [f"4111-{n}" for n in range(200)]})
-    text = words(rf.fit(loans), loans.with_columns(amount=1e6))
-    assert "Row 1 " in text and "4111-" not in text
+    rf.write_report(rf.fit(loans), path, loans.with_columns(amount=1e6))
+    assert "200 of 200 rows flagged" in path.read_text("utf-8") and "4111-" not in path.read_text("utf-8")
 
 
 def test_a_class_to_match_and_an_array(words):
@@ -108,10 +88,44 @@ def test_a_class_to_match_and_an_array(words):
     assert "Against the labels" not in words(model, X)
 
 
-def test_ignored_columns_are_nowhere_on_the_page(tmp_path, traffic):
-    rows = traffic.with_columns(patient_id=pl.format("PID{}", pl.int_range(pl.len())), flow_id=pl.lit("FLOW7"))
-    model = rf.fit(rows, label="label", normal="normal", ignore=["SRC_IP", "patient_id"])
-    rf.write_report(model.rules_only(), tmp_path / "page.html", rows.rename({"patient_id": "Patient ID"}))
+@pytest.mark.parametrize("strip", [rf.Model.rules_only, lambda model: model])
+def test_ignored_columns_are_nowhere_on_the_page(tmp_path, attacked, strip):
+    extra = {"patient_id": pl.format("PID{}", pl.int_range(pl.len())), "flow_id": pl.lit("FLOW7")}
+    model = rf.fit(day(0).with_columns(**extra).rename({"ts": "seen_at"}), ignore=["SRC_IP", "patient_id", "seen_at"])
+    rows = attacked.with_columns(**extra).rename({"patient_id": "Patient ID", "ts": "seen_at"})
+    rf.write_report(strip(model), tmp_path / "page.html", rows)
     page = (tmp_path / "page.html").read_text("utf-8")
     assert "FLOW7" in page
-    assert not re.search(r"(?i)PID\d|patient|src_ip|198\.51\.100\.", page)
+    assert not re.search(r"(?i)PID\d|patient|src_ip|198\.51\.100\.|203\.0\.113\.9|seen_at", page)
+
+
+def test_false_alarms_and_missed_rows_are_counted(server, attacked, words):
+    flagged, is_benign = server.check(attacked)["anomaly"], attacked["label"] == "BENIGN"
+    missed = (~flagged & ~is_benign).sum()
+    text = words(server, attacked, label="label", normal="BENIGN")
+    assert f"{(flagged & is_benign).sum()} false alarms" in text
+    assert missed > 0 and re.search(f"{missed} missed by the rules, [^;]*; incidents hold {missed} of them", text)
+
+
+def test_training_rows_are_told_from_later_ones(server, web_model, traffic, words):
+    said = "These are the training rows"
+    assert said in words(server, day(0)) and said in words(server, day(0).head(500))
+    assert said not in words(server, day(1)) and said not in words(web_model, traffic)
+
+
+def test_an_incident_is_set_against_the_baseline(server, attacked, words):
+    text = words(server.triage(attacked))
+    assert "300 found 0 expected" in text and "src_ip 203.0.113.9 300" in text
+    usual = server.past.sample["bytes_out"].sort()[server.past.sample.height // 2]
+    assert f"bytes_out median 40, usually {usual:,.0f}" in text
+
+
+def test_a_rule_says_what_traffic_it_stands_for(server, attacked, words):
+    assert "Stands for rows with dst_port 53 (DNS" in words(server, attacked)
+    assert "Stands for rows with dst_port 53 (DNS" in words(server)
+
+
+def test_a_page_of_muted_rows_alone(server, attacked, words, tmp_path):
+    (tmp_path / "mute.toml").write_text('[[mute]]\nwhere = "dst_port >= 0"\nnote = "all"')
+    text = words(server, attacked, mute=tmp_path / "mute.toml", label="label", normal="BENIGN")
+    assert "0 incidents in 3,360 rows" in text and "3,360 muted rows" in text

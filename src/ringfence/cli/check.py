@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from ringfence._support.files import require_safe_output
-from ringfence.cli.options import ClusterAddress, DataPaths, ModelPath
+from ringfence.cli.options import ClusterAddress, DataPaths, ModelPath, MutePath
 from ringfence.cli.terminal import inline, say, table
-from ringfence.cli.triage import MutePath
 from ringfence.cli.wording import count, heading, paragraph, percent
 
 if TYPE_CHECKING:

@@ -44,12 +44,13 @@ def demo(
         lines.append((kind, percent(len(reasons) / rows.height), example))
     table(("traffic", "flagged", "a typical reason"), lines, "<><")
 
-    show_report(model, report, flows, label="label", normal=NORMAL, title="simulated flows of one server")
+    found = model.triage(flows)
+    show_report(found, report, label="label", normal=NORMAL, title="simulated flows of one server")
 
     heading("On your own data")
     say("  ringfence fit normal.csv -o web.fence")
     say("  ringfence triage web.fence today.csv")
     say("  ringfence export web.fence --to sql")
 
-    heading("Triage of the same flows, which is shown no label")
-    show_incidents(model.triage(flows.drop("label")))
+    heading("Triage of the same flows, which does not read their labels")
+    show_incidents(found)

@@ -8,7 +8,7 @@ import typer
 from ringfence._support.files import require_safe_output
 from ringfence.cli.fit_summary import show_fit, show_saved
 from ringfence.cli.options import ClusterAddress, DataPaths
-from ringfence.cli.report import ReportPath, require_safe_report, show_report
+from ringfence.cli.report import ReportPath, require_safe_report, show_report, triage_command
 from ringfence.cli.terminal import say
 from ringfence.cli.wording import heading, paragraph, shell_word
 from ringfence.detectors import DETECTORS
@@ -150,4 +150,5 @@ def fit(
     step = f"export {shell_word(output)} --to {target}" if target else f"{use} {shell_word(output)} DATA"
     say(f"  Next: ringfence {step}")
     if report:  # a pipe cannot be read again, so its report has the rules alone
-        show_report(model, report, files if all(file.is_file() for file in files) else None)
+        rows = files if all(file.is_file() for file in files) else None
+        show_report(model, report, rows, command=triage_command([output, *data]), is_training=True)

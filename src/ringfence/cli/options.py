@@ -20,6 +20,9 @@ DataPaths = Annotated[
         help="Tables (CSV, Parquet, JSON Lines, xlsx), Zeek logs, captures, folders, or - for standard input.",
     ),
 ]
+MutePath = Annotated[
+    Path | None, typer.Option("--mute", metavar="FILE", help="Exceptions: rows that raise no alert, and are counted.")
+]
 ClusterAddress = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Share the files among Dask workers: a scheduler's address, or local."),

@@ -1,12 +1,14 @@
 """`ringfence report`."""
 
+import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from ringfence._support.files import require_safe_output
-from ringfence.cli.options import KindColumn, LabelColumn, ModelPath, NormalValues
+from ringfence.cli.options import KindColumn, LabelColumn, ModelPath, MutePath, NormalValues
 from ringfence.cli.terminal import inline, note
 from ringfence.errors import InputError
 from ringfence.report import write_report
@@ -23,8 +25,9 @@ def report(
     label: LabelColumn = None,
     normal: NormalValues = None,
     kind: KindColumn = None,
+    mute: MutePath = None,
 ) -> None:
-    """Write one HTML page that shows the alerts, their reasons and the rules.
+    """Write one HTML page that shows the incidents, the alerts and the rules.
 
     The page works offline. Without DATA it shows the rules alone; if DATA has labels, also how much is caught.
 
@@ -33,11 +36,41 @@ def report(
       ringfence report web.fence today.csv -o report.html
       ringfence report web.fence test.csv --label Label --normal BENIGN -o report.html
     """
-    require_safe_output(output, [model, *(data or ())])
     from ringfence.model import load_model
+    from ringfence.model.baseline_file import baseline_path
 
-    title = None if data else model.name
-    show_report(load_model(model), output, data or None, label=label, normal=normal or None, kind=kind, title=title)
+    require_safe_output(output, [model, baseline_path(model), *(data or ()), *filter(None, [mute])])
+    show_report(
+        load_model(model),
+        output,
+        data or None,
+        label=label,
+        normal=normal or None,
+        kind=kind,
+        title=None if data else model.name,
+        mute=mute,
+        command=triage_command([model, *(data or ())], mute),
+    )
+
+
+def triage_command(paths: Sequence[Path], mute: Path | None = None, entities: Sequence[str] = ()) -> str:
+    """The command that finds a page's incidents again, when it is run in the same folder."""
+    words = ["ringfence", "triage", *map(_as_typed, paths)]
+    if mute:
+        words += ["--mute", _as_typed(mute)]
+    for entity in entities:
+        words += ["--entity", shlex.quote(entity)]
+    return " ".join(words)
+
+
+def _as_typed(path: Path) -> str:
+    """A path for a shell. A page is passed around, so it does not spell out the working or the home folder."""
+    if path.is_relative_to(Path.cwd()):
+        path = path.relative_to(Path.cwd())
+    elif path.is_relative_to(Path.home()):
+        return "~/" + shlex.quote(str(path.relative_to(Path.home())))
+    looks_like_an_option = str(path).startswith("-") and str(path) != "-"
+    return shlex.quote(f"./{path}" if looks_like_an_option else str(path))
 
 
 def require_safe_report(path: Path | None, inputs: list[Path], model: Path | None) -> None:

@@ -71,8 +71,8 @@ def scan_each(detector: WindowDetector, request: Request) -> int:
 
 def scan_fleet(fleet: Fleet, request: Request) -> int:
     """Scan all the files as one long table, and give the number of alarms."""
-    if request.report or request.cluster:
-        raise InputError("--report and --cluster take a series in each file. Leave them out for a fleet.")
+    if request.cluster:
+        raise InputError("--cluster takes a series in each file. Leave it out for a fleet.")
     fleet.time = request.time or fleet.time
     fleet.columns = request.columns or fleet.columns
     if request.train:
@@ -86,6 +86,8 @@ def scan_fleet(fleet: Fleet, request: Request) -> int:
         found = fleet.scan(table, request.top)
     if request.output:
         _write_scores(table, found.scores, found.anomaly, request.output)
+    if request.report:
+        show_report(found, request.report, title=request.data[0].name)
     if request.as_json:
         _print_json(fleet_document(found))
     if request.prints_spans:

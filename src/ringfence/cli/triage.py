@@ -8,18 +8,16 @@ import typer
 
 from ringfence._support.files import require_safe_output
 from ringfence._support.printing import print_data
-from ringfence.cli.options import ClusterAddress
-from ringfence.cli.report import ReportPath, show_report
+from ringfence._support.wording import first_few
+from ringfence.cli.options import ClusterAddress, MutePath
+from ringfence.cli.report import ReportPath, triage_command
 from ringfence.cli.terminal import inline, note, say
 from ringfence.cli.wording import clipped, count, line_width, shell_word
 from ringfence.errors import InputError
+from ringfence.report import write_report
 
 if TYPE_CHECKING:
     from ringfence.triage import Triage
-
-MutePath = Annotated[
-    Path | None, typer.Option("--mute", metavar="FILE", help="Exceptions: rows that raise no alert, and are counted.")
-]
 
 _INCIDENTS_SHOWN = 25
 
@@ -36,6 +34,12 @@ def triage(
     ] = None,
     rows: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the incidents' rows: .csv, .tsv, .parquet or .jsonl.")
+    ] = None,
+    incident: Annotated[
+        list[int] | None, typer.Option(metavar="N", help="With --rows: just this incident's rows. Repeatable.")
+    ] = None,
+    row: Annotated[
+        list[int] | None, typer.Option(metavar="N", help="With --rows: just this row of the input. Repeatable.")
     ] = None,
     entity: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Without a model: as in `fit`. Repeatable.")
@@ -67,6 +71,8 @@ def triage(
     model, data = _model_and_data(paths)
     if model and (entity or ignore):
         raise InputError("A model has settled its columns. Give --entity and --ignore to `ringfence fit`.")
+    if (incident or row) and not rows:
+        raise InputError("--incident and --row choose what --rows writes. Add --rows FILE.")
     outputs = [path for path in (output, rows, report) if path]
     for path in outputs:
         require_safe_output(path, [*paths, *filter(None, [model and baseline_path(model), mute])])
@@ -79,7 +85,10 @@ def triage(
         options: dict[str, Any] = {"mute": mute, "client": client, "verbatim": rows is not None and writes_text(rows)}
         found = triage(loaded, data, **options) if loaded else _alone(data, entity, ignore, options)
         if rows:
-            found.write_rows(rows)
+            found.write_rows(rows, incidents=incident or (), rows=row or ())
+        if report:  # The page must not name an ignored column, so then it cannot hold the command's start.
+            command = "" if ignore else triage_command(paths, mute, entity or [])
+            write_report(found, report, title=first_few([path.name for path in data], 3), command=command)
     if str(output) == "-":
         print_data(found.found.to_json().decode())
     elif output:
@@ -87,10 +96,8 @@ def triage(
 
     is_piped = "-" in map(str, outputs)
     show_incidents(found, err=is_piped)
-    if written := [inline(path) for path in (output, rows) if path and str(path) != "-"]:
+    if written := [inline(path) for path in outputs if str(path) != "-"]:
         note(f"Wrote {' and '.join(written)}.", "dim")
-    if report:
-        show_report(found, report, title=", ".join(path.name for path in data[:3]))
     if found.found.incidents and not is_piped:
         export = f"ringfence export {shell_word(output)} --incident 1 --to sql"
         note(f"Next: {export}" if output else "To export an incident, add -o incidents.json", "dim")

@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ringfence._support.printing import print_data
-from ringfence.cli.options import ModelPath
+from ringfence.cli.options import ModelPath, MutePath
 from ringfence.cli.terminal import inline, note
-from ringfence.cli.triage import MutePath
 from ringfence.cli.wording import count
 from ringfence.errors import InputError
 

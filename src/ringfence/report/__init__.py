@@ -7,11 +7,12 @@ from ringfence._support.files import FilePath
 if TYPE_CHECKING:
     from ringfence.model import Model
     from ringfence.series.detector import Scan
+    from ringfence.series.fleet import FleetScan
     from ringfence.triage import Triage
 
 
 def write_report(
-    subject: Model | Triage | Scan,
+    subject: Model | Triage | Scan | FleetScan,
     path: FilePath,
     data: Any = None,
     *,
@@ -19,14 +20,20 @@ def write_report(
     normal: Any = None,
     kind: str | None = None,
     title: str | None = None,
+    mute: FilePath | None = None,
+    command: str | None = None,
+    is_training: bool = False,
 ) -> None:
-    """Write the report of a model, or of what `Model.triage` or `WindowDetector.scan` found.
+    """Write the report of a model, or of what `Model.triage`, `WindowDetector.scan` or `Fleet.scan` found.
 
     Args:
         data: rows for the model to check: a frame, an array, or the paths of files, which are streamed.
         label, normal: the column of true labels, and its value for normal rows. By default those of the fit.
         kind: the column that names the attack, if the label does not.
         title: what the page is about. By default the names of the files.
+        mute: a file of exceptions, whose rows are counted and left out.
+        command: the `ringfence triage` command for this model and data. Without it, the page offers Python.
+        is_training: whether the model was fitted on these rows. Otherwise the page tries to tell from the baseline.
 
     >>> import pathlib, tempfile, ringfence as rf
     >>> from ringfence.simulation import simulate_flows
@@ -37,16 +44,15 @@ def write_report(
     True
     """
     from ringfence.model import Model
-    from ringfence.report.page import render_page, write_page
+    from ringfence.report.page import write_page
     from ringfence.triage import Triage
 
-    if isinstance(subject, Triage):
-        write_page(render_page("incidents.html", title=title, found=subject.found), path)
-    elif isinstance(subject, Model):
-        from ringfence.report.table_page import table_page
+    if isinstance(subject, Model | Triage):
+        from ringfence.report.table_page import Request, table_page
 
-        write_page(table_page(subject, data, title, label, normal, kind), path)
+        page = table_page(subject, data, Request(label, normal, kind, title, mute, command, is_training))
     else:
         from ringfence.report.series_page import series_page
 
-        write_page(series_page(subject, title), path)
+        page = series_page(subject, title)
+    write_page(page, path)

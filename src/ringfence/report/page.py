@@ -2,11 +2,13 @@
 
 import sys
 from base64 import b64encode
+from collections.abc import Iterable, Sequence
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from typing import Any
 
+import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
@@ -15,21 +17,36 @@ from ringfence._support.files import FilePath, atomic_write
 from ringfence._support.wording import count, percent
 from ringfence.rules.text import spell_name
 
+_STYLES = "page", "findings", "rows", "charts", "phone", "print"
+
 
 def render(template: str, **context: Any) -> str:
     return _environment().get_template(template).render(context)
 
 
-def render_page(template: str, **context: Any) -> str:
-    """A whole page. Its policy allows our one style sheet and our one script, by their hashes, and nothing else."""
-    style, script = (
-        files(__package__).joinpath("templates", f"page.{end}").read_text("utf-8") for end in ("css", "js")
-    )
+def render_page(template: str, scripts: Sequence[str], data: Any, **context: Any) -> str:
+    """A whole page, with these `scripts` joined into one, and the `data` that they read.
+
+    Its policy allows our one style sheet and our one script, by their hashes, and nothing else.
+    """
+    style = _joined(f"styles/{name}.css" for name in _STYLES)
+    script = _joined(f"scripts/{name}.js" for name in ("elements", "folds", *scripts))
     policy = (
         f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
         "img-src data:; base-uri 'none'; form-action 'none'"
     )
-    return render(template, style=Markup(style), script=Markup(script), policy=policy, version=__version__, **context)
+    return render(
+        template, style=style, script=script, data=_as_json(data), policy=policy, version=__version__, **context
+    )
+
+
+def _joined(names: Iterable[str]) -> Markup:
+    return Markup("\n".join(files(__package__).joinpath(name).read_text("utf-8") for name in names))
+
+
+def _as_json(data: Any) -> Markup:
+    """JSON for a script element, which only a `<` could end."""
+    return Markup(msgspec.json.encode(data).decode().replace("<", r"\u003c"))
 
 
 def write_page(page: str, path: FilePath) -> None:
@@ -61,7 +78,11 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        percent=percent, counted=count, thousands="{:,}".format, clip=lambda text: _clipped(str(text), 200)
+        percent=percent,
+        counted=count,
+        thousands="{:,}".format,
+        clip=lambda text: _clipped(str(text), 200),
+        complement=lambda share: None if share is None else 1 - share,
     )
     return environment
 

@@ -10,7 +10,7 @@ from ringfence.data.schema import Rows
 from ringfence.errors import InputError
 from ringfence.model import Model
 from ringfence.report.axis import Axis, thinned
-from ringfence.report.series_page import channel, channels_to_draw, scores_in_order
+from ringfence.report.traces import channel, channels_to_draw, scores_in_order
 from ringfence.rules import RuleSet
 from ringfence.rules.text import spell_name
 from ringfence.trees.text import branch

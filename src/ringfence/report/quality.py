@@ -4,9 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from ringfence.evaluation import kinds_of
 from ringfence.jobs.sample import NORMAL, OTHER, UNLABELLED
+from ringfence.labels import Label
 from ringfence.model import Model
 from ringfence.model.summary import Agreement
 from ringfence.report.axis import Axis, line
@@ -16,7 +18,7 @@ _MOST_KINDS = 40
 _RATES = Axis(0, 1, unit=0.002, margin=0)  # low false-alarm rates are the ones that matter
 
 
-def quality(model: Model, survey: Survey, kind: str | None) -> dict[str, Any]:
+def quality(model: Model, survey: Survey, label: Label | None, kind: str | None) -> dict[str, Any]:
     """`agreement`, which needs a detector, and `labelled`, which needs labels. Either may be None."""
     sample, agreement, scores, alarms = survey.sample, None, None, None
     # Each sampled row stands for as many rows as its group had for each one kept.
@@ -26,11 +28,18 @@ def quality(model: Model, survey: Survey, kind: str | None) -> dict[str, Any]:
         alarms, flagged = scores > detector.threshold_, model.rules.is_anomaly(sample.rows)
         agreement = Agreement.of(flagged, alarms, weights)
         agreement = replace(agreement, false_alarm_rate=survey.tally.flagged / survey.tally.rows)  # this one is exact
-    if not (survey.evaluation and survey.label) or sample.totals[UNLABELLED] == survey.tally.rows:
+    if not (survey.evaluation and label) or sample.totals[UNLABELLED] == survey.tally.rows:
         return {"agreement": agreement, "labelled": None}
 
     measures = survey.evaluation.measures()
     by_kind = dict(list(measures["by_kind"].items())[:_MOST_KINDS])
+    # Each row counts for its own incident alone, so none counts twice.
+    unflagged = survey.by_incident.filter(~pl.col("is_flagged"))
+    counts = survey.evaluation.counts
+    measures["false_alarms"] = counts.filter("normal", "rules")["rows"].sum()
+    measures["missed_rows"] = counts.filter(~pl.col("normal"), ~pl.col("rules"))["rows"].sum()
+    measures["missed_in_incidents"] = unflagged.filter(~pl.col("is_normal"))["own"].sum()
+    measures["normal_in_incidents"] = unflagged.filter("is_normal")["own"].sum()
     labelled = measures | {"by_kind": by_kind, "more_kinds": len(measures["by_kind"]) - len(by_kind), "roc": None}
     if scores is not None and alarms is not None:
         normal, other = sample.groups == NORMAL, sample.groups == OTHER
@@ -39,7 +48,7 @@ def quality(model: Model, survey: Survey, kind: str | None) -> dict[str, Any]:
             "tnr": _share(~alarms, normal),
             "precision": _share(other, weights * (alarms & (normal | other))),
         }
-        kinds = kinds_of(sample.rows, survey.label, kind)
+        kinds = kinds_of(sample.rows, label, kind)
         for name, found in by_kind.items():
             found["detector"] = _share(alarms, other & kinds.eq_missing(name).to_numpy())
         if normal.any() and other.any():

@@ -42,13 +42,13 @@ class Ranges:
         self.bounds = bounds(rules)
 
     def conditions(self, number: int) -> list[dict[str, Any]]:
-        """The conditions of a rule, or with 0, of the envelope."""
+        """The conditions of a rule, which has its most telling ones first; or with 0, of the envelope."""
         return [self._condition(condition, number) for condition in self.rules.readable_groups[number]]
 
     def _condition(self, condition: Condition, number: int) -> dict[str, Any]:
         column = self._columns[condition.feature]
         feature = self.rules.schema.features[column]
-        view: dict[str, Any] = {"feature": feature.name, "words": words(condition)}
+        view: dict[str, Any] = {"feature": feature.name, "column": column, "words": words(condition)}
         if len(condition.values) > MOST_MEMBERS:
             view["in_full"] = describe(condition)
         self._charts += 1
@@ -64,7 +64,7 @@ class Ranges:
             "span": spread.axis.place(condition.span).tolist(),
             "ticks": spread.ticks,
             "spread": spread,
-            "own": bars(_counts(own), spread.tallest),
+            "own": bars(bin_counts(own), spread.tallest),
             "typical": None,
         }
         if self.sample is None and typical and isinstance(typical[column], float | int):
@@ -76,10 +76,9 @@ class Ranges:
         typical = [rule.typical[column] for rule in self.rules.rules if rule.typical and self.sample is None]
         numbers = [value for value in typical if isinstance(value, float | int)]
         axis = Axis.over(np.append(values[allowed], [*self.bounds[self.rules.schema.names[column]], *numbers]))
-        bins = np.nan_to_num(axis.place(values) * _BINS // 100, nan=-1).astype(int).clip(max=_BINS - 1)
-        above, below = _counts(bins[allowed]), _counts(bins[~allowed])
-        is_whole = self.rules.schema.features[column].kind == "whole"
-        ticks = [tick for tick in axis.ticks() if not (is_whole and _is_fraction(tick[1]))]
+        bins = bins_of(axis, values)
+        above, below = bin_counts(bins[allowed]), bin_counts(bins[~allowed])
+        ticks = ticks_of(axis, self.rules.schema.features[column])
         return _Spread(axis, ticks, bins, above.max(), bars(above, above.max()), bars(below, below.max()))
 
     def _members(self, condition: Condition, feature: Feature) -> list[tuple[str, float, bool]]:
@@ -116,9 +115,18 @@ def bounds(rules: RuleSet) -> dict[str, list[float]]:
     return found
 
 
+def ticks_of(axis: Axis, feature: Feature) -> list[tuple[float, str]]:
+    return [tick for tick in axis.ticks() if not (feature.kind == "whole" and _is_fraction(tick[1]))]
+
+
 def _is_fraction(tick: str) -> bool:
     return "." in tick and tick.replace(".", "").lstrip("-").isdigit()
 
 
-def _counts(bins: np.ndarray) -> np.ndarray:
+def bins_of(axis: Axis, values: np.ndarray) -> np.ndarray:
+    """Each value's bar in a histogram; -1 for a missing one."""
+    return np.nan_to_num(axis.place(values) * (_BINS / 100), nan=-1).astype(int).clip(max=_BINS - 1)
+
+
+def bin_counts(bins: np.ndarray) -> np.ndarray:
     return np.bincount(bins[bins >= 0], minlength=_BINS)

@@ -1,100 +1,101 @@
-"""The report of a time series."""
+"""The report of a time series, or of a fleet of them. Its script draws the charts, so that they can be zoomed."""
 
 from math import isfinite
 from typing import Any
 
 import numpy as np
 
-from ringfence.report.axis import Axis, line, round_step, thinned
 from ringfence.report.page import render_page
+from ringfence.report.traces import Traces, channel, channels_to_draw, extremes
 from ringfence.series.detector import Scan
-from ringfence.series.grid import Series
+from ringfence.series.fleet import FleetScan
 from ringfence.series.stretches import matched_start
 
-_COLUMNS = 700  # in a chart of the whole series
-_MOST_SPANS, _MOST_CHANNELS = 50, 8
+_MOST_SPANS = 50
+_MOST_SERIES = 10  # of a fleet
+_MOST_VALUES = 300_000  # in a page, beside those around the spans
+_MOST_NEAR_A_SPAN = 1000  # points
+
+type Span = dict[str, Any]
 
 
-def series_page(scan: Scan, title: str | None) -> str:
+def series_page(found: Scan | FleetScan, title: str | None) -> str:
     """The page for `write_report`."""
-    series, spans = scan.series, scan.spans.head(_MOST_SPANS).to_dicts()
-    across = Axis(0, max(len(series.points) - 1, 1), margin=0)
-    for number, span in enumerate(spans, 1):
-        span |= {"number": number, "span": across.place([span["start"], span["end"]]).tolist()}
-        span["overlay"], span["middle"] = _overlay(scan, span), round(sum(span["span"]) / 2, 2)
-        higher = (other for other in spans[: number - 1] if other["channel"] == span["channel"])
-        span["has_room"] = all(abs(span["middle"] - other["middle"]) > 3 for other in higher)  # for its number
-    scores = _chart(scores_in_order(scan), also=[0, scan.threshold])
+    members = _members(found)
+    series = []
+    views: list[dict[str, Any]] = []
+    for index, (name, scan, spans) in enumerate(members):
+        channels = channels_to_draw(scan)
+        if isinstance(found, FleetScan):
+            channels = list(dict.fromkeys(span["channel"] for span in spans))[: len(channels)]
+        stretches = [_surroundings(scan, span) for span in spans]
+        close_ups = [(span["channel"], stretch) for span, stretch in zip(spans, stretches, strict=True)]
+        traces = Traces(scan, channels, close_ups, _MOST_VALUES // len(members), _MOST_NEAR_A_SPAN)
+        drawn = [_drawn(scan, traces, span, stretch) for span, stretch in zip(spans, stretches, strict=True)]
+        threshold = scan.threshold if isfinite(scan.threshold) else None
+        series.append(traces.as_data() | {"spans": drawn, "threshold": threshold})
+        view = {"name": name, "scan": scan, "spans": spans, "channels": channels, "threshold": threshold}
+        views.append(view | {"index": index, "points": len(traces.kept), "traces": traces.names})
+    spans = [span | {"series": view} for view in views for span in view["spans"]]
     return render_page(
         "series.html",
+        ("ticks", "plot", "zoom"),
+        series,
         title=title,
-        scan=scan,
-        spans=spans,
-        channels={name: _chart(channel(series, name), series.symbols) for name in channels_to_draw(scan)},
-        scores=scores,
-        threshold=float(scores["axis"].place(scan.threshold)) if isfinite(scan.threshold) else None,
-        ticks=_ticks(series, 0, len(series.points), 4 if series.times is not None else 8),
+        found=found,
+        fleet=len(found.scans) if isinstance(found, FleetScan) else None,
+        views=views,
+        spans=sorted(spans, key=lambda span: span["number"]),
     )
 
 
-def channels_to_draw(scan: Scan) -> list[str]:
-    """First those in which spans were found."""
-    return list(dict.fromkeys([*scan.spans["channel"], *scan.series.channels]))[:_MOST_CHANNELS]
+def _members(found: Scan | FleetScan) -> list[tuple[str, Scan, list[Span]]]:
+    """Each series to draw, with its name and its numbered spans. Of a fleet, those with the highest spans."""
+    spans = [span | {"number": number} for number, span in enumerate(found.spans.head(_MOST_SPANS).to_dicts(), 1)]
+    if isinstance(found, Scan):
+        return [("", found, spans)]
+    names = found.spans.columns[: len(next(iter(found.scans)))]
+    by_key: dict[tuple[str, ...], list[Span]] = {}
+    for span in spans:
+        key = tuple(str(span[name]) for name in names)
+        if key not in by_key and len(by_key) == _MOST_SERIES:
+            break
+        by_key.setdefault(key, []).append(span)
+    return [
+        (" ".join(f"{name}={value}" for name, value in zip(names, key, strict=True)), found.scans[key], own)
+        for key, own in by_key.items()
+    ]
 
 
-def channel(series: Series, name: str) -> np.ndarray:
-    """A channel's values at the positions that spans count: the user's rows, in order of time."""
-    return series.values[series.sorted_points, series.channels.index(name)]
+def _normal_stretch(scan: Scan, span: Span) -> tuple[int, np.ndarray]:
+    """The nearest normal stretch, after the position at which it was matched with the span."""
+    if span["nearest_start"] is None:
+        return span["start"], np.empty(0)
+    source = channel(scan.sources[span["nearest_series"] or 0], span["channel"])
+    normal = source[span["nearest_start"] : span["nearest_end"]]
+    size = len(scan.series.points)
+    start = max(matched_start(span["start"], span["end"], span["peak"], len(normal), size), 0)
+    return start, normal[: size - start]
 
 
-def scores_in_order(scan: Scan) -> np.ndarray:
-    return scan.scores[np.argsort(scan.series.points, kind="stable")]
+def _surroundings(scan: Scan, span: Span) -> range:
+    """The positions of a span and its normal stretch, with some room on each side."""
+    start, normal = _normal_stretch(scan, span)
+    first, stop = min(start, span["start"]), max(start + len(normal), span["end"])
+    room = max((stop - first) // 4, 5)
+    return range(max(first - room, 0), min(stop + room, len(scan.series.points)))
 
 
-def _chart(values: np.ndarray, symbols: tuple[str, ...] | None = None, also: Any = ()) -> dict[str, Any]:
-    x, y = thinned(values, _COLUMNS)
-    axis = Axis.over([*y, *also], linear=True)
+def _drawn(scan: Scan, traces: Traces, span: Span, surroundings: range) -> dict[str, Any]:
+    start, normal = _normal_stretch(scan, span)
+    kept = extremes(normal, _MOST_NEAR_A_SPAN)
+    # A silence has no rows of its own, and so lies between its neighbours.
+    ends = np.sort(np.clip([span["start"], span["end"] - 1], 0, len(traces.x) - 1))
     return {
-        "axis": axis,
-        "levels": _levels(axis, symbols),
-        "line": line(100 * x / max(len(values) - 1, 1), axis.place(y)),
+        "number": span["number"],
+        "trace": traces.names.index(span["channel"]),
+        "isAnomaly": span["anomaly"],
+        "ends": traces.x[ends].tolist(),
+        "view": traces.x[[surroundings[0], surroundings[-1]]].tolist(),
+        "normal": {"x": traces.x[start + kept].tolist(), "y": normal[kept].tolist(), "gaps": []},
     }
-
-
-def _overlay(scan: Scan, span: dict[str, Any]) -> dict[str, Any]:
-    """The span with some of its surroundings, and under it the nearest normal stretch, where the two were matched."""
-    values = channel(scan.series, span["channel"])
-    start, end, normal = span["start"], span["end"], np.empty(0)
-    if span["nearest_start"] is not None:
-        normal = channel(scan.sources[span["nearest_series"] or 0], span["channel"])
-        normal = normal[span["nearest_start"] : span["nearest_end"]]
-        start = max(matched_start(span["start"], span["end"], span["peak"], len(normal), len(values)), 0)
-        end = start + len(normal)
-    room = max((end - start) // 4, 5)
-    first, stop = max(min(start, span["start"]) - room, 0), min(max(end, span["end"]) + room, len(values))
-    (x, y), (normal_x, normal_y) = thinned(values[first:stop], _COLUMNS // 2), thinned(normal, _COLUMNS // 2)
-    across, up = Axis(first, max(stop - 1, first + 1), margin=0), Axis.over([*y, *normal_y], linear=True)
-    return {
-        "levels": _levels(up, scan.series.symbols),
-        "line": line(across.place(x + first), up.place(y)),
-        "normal": line(across.place(normal_x + start), up.place(normal_y)),
-        "span": across.place([span["start"] - 0.5, span["end"] - 0.5]).tolist(),
-        "ticks": _ticks(scan.series, first, stop, 2 if scan.series.times is not None else 5),
-    }
-
-
-def _levels(axis: Axis, symbols: tuple[str, ...] | None) -> list[tuple[float, str]]:
-    if symbols is None:
-        return axis.ticks(4)
-    codes = [code for code in range(len(symbols)) if axis.low <= code <= axis.high]
-    return [(float(axis.place(code)), symbols[code][:8]) for code in codes[:: len(codes) // 8 + 1]]
-
-
-def _ticks(series: Series, first: int, stop: int, most: int) -> list[tuple[float, str]]:
-    """Round positions or, if there are times, evenly spaced ones with their times."""
-    across = Axis(first, max(stop - 1, first + 1), margin=0)
-    if series.times is not None:
-        places = (first + (stop - first) * (np.arange(most) + 0.5) / most).astype(int).tolist()
-        return [(float(across.place(place)), str(series.times[place])[:26]) for place in places]
-    step = max(int(round_step((stop - first) / most)), 1)
-    return [(float(across.place(place)), f"{place:,}") for place in range(-(-first // step) * step, stop, step)]

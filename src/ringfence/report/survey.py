@@ -1,107 +1,158 @@
-"""One pass over the rows, in flat memory: exact counts, the worst rows of each reason, and a sample for the charts."""
+"""One pass over the rows, in flat memory, for all that a page says of them. The surveys of separate batches merge."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from ringfence.checking import Tally
-from ringfence.data.columns import IGNORED
-from ringfence.data.names import match_names, role
+from ringfence.data.names import match_names
 from ringfence.evaluation import Evaluation, kinds_of
-from ringfence.jobs.sample import Sample, compact
+from ringfence.io.read import Batch
+from ringfence.jobs.batches import Place
+from ringfence.jobs.sample import Sample, keys_at
 from ringfence.labels import Label
-from ringfence.model import Model
-from ringfence.rules.findings import FINDING, merge_findings
+from ringfence.report.columns import Identity
+from ringfence.report.listing import REASON, Listing, Room
+from ringfence.report.parties import Parties
+from ringfence.report.timeline import ALERTS, Timeline
+from ringfence.rules.findings import merge_findings
+from ringfence.rules.incidents import Incident
+from ringfence.triage.survey import Reading
 
 SAMPLE_ROWS = 10_000  # of each: normal, with another label, and unlabelled
-MOST_REASONS, MOST_EXAMPLES = 200, 1000
-REASON = [*FINDING, "value"]  # the columns that tell one reason from another
 
-_IDENTIFYING = ("id", "time", "address")
-_MOST_IDENTIFYING = 5
+_SEED = np.random.SeedSequence(1)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a survey looks for. Unless the label `was_asked_for`, rows without its column are just unlabelled."""
+
+    reading: Reading
+    incidents: tuple[Incident, ...] = ()
+    label: Label | None = None
+    kind: str | None = None
+    was_asked_for: bool = False
 
 
 @dataclass(frozen=True)
 class Survey:
-    """`examples` are the flagged rows that the page lists, and `alerts` their places and reasons, in the same order."""
+    """All but `muted` is about the rows that were not muted."""
 
     tally: Tally
+    muted: int
     by_rule: np.ndarray  # how many rows each rule is the first to allow; at 0, the flagged
-    alerts: pl.DataFrame
-    examples: pl.DataFrame
     sample: Sample
-    label: Label | None
     evaluation: Evaluation | None  # of the rules alone
-    kinds: pl.DataFrame  # how many alerts there are of each reason and label
+    identity: Identity
+    listing: Listing
+    timeline: Timeline
+    parties: Parties
+    by_incident: pl.DataFrame  # the `rows` and `own` rows of each incident, label and verdict
+    by_reason: pl.DataFrame  # the `rows` of each reason and label, and how many are `scattered`
 
     @classmethod
-    def of(cls, model: Model, rows: pl.DataFrame, label: Label | None, kind: str | None, seed: int) -> Survey:
-        """The survey of one batch of prepared rows."""
-        rules = model.rules
+    def of(cls, scope: Scope, batch: Batch, place: Place) -> Survey:
+        """The survey of one batch."""
+        reading, rules = scope.reading, scope.reading.model.rules
+        rows, is_heard = reading.rows(batch)
+        offsets = np.flatnonzero(is_heard)
+        identity = Identity.of(reading, rows.columns)
+        label = scope.label if scope.label and _has_label(scope, rows) else None
+
         first = rules.first_rule(rows)
-        flagged = rows.filter(first == 0)
-        kinds = kinds_of(flagged, label, kind) if label else pl.repeat(None, len(flagged), dtype=pl.String, eager=True)
-        alerts = rules.alerts(flagged).with_columns(place=np.flatnonzero(first == 0), kind=kinds)
+        flagged = np.flatnonzero(first == 0)
+        alerts = rules.alerts(rows[flagged]).with_columns(index=flagged)
+        selected = {each.incident: np.flatnonzero(each.signature.selects(rows)) for each in scope.incidents}
+        members = _members(scope.incidents, selected, flagged)
+        seconds = reading.seconds(rows) if identity.clock else None
+
+        facts = members.group_by("index").agg(incidents=pl.col("incident").filter(pl.col("incident") > 0).sort())
+        facts = facts.join(alerts.select("index", *REASON, "reason", "severity"), on="index", how="left").sort("index")
+        index = facts["index"].to_numpy()
+        facts = facts.with_columns(
+            *_labels(rows[index], label, scope.kind),
+            place=place.row + offsets[index],
+            file=pl.lit(batch.file),
+            line=batch.start + offsets[index] + 1,
+            seconds=pl.lit(None, pl.Float64) if seconds is None else seconds.gather(index).cast(pl.Float64),
+            lot=keys_at(_SEED, place).random(len(is_heard))[offsets[index]],
+        )
+        shown = list(dict.fromkeys([*identity.names, *rules.schema.names]))
         return cls(
-            Tally(rows.height, flagged.height, 0, merge_findings([alerts])),
-            np.bincount(first, minlength=len(rules) + 1),
-            alerts.select(*REASON, "reason", "severity", "place", "kind"),
-            flagged,
-            Sample.of(rows, label, SAMPLE_ROWS, np.random.default_rng(seed)),
-            label,
-            Evaluation.of_verdicts({"rules": first == 0}, rows, label, kind) if label else None,
-            alerts.select(*REASON, "kind", "rows"),
-        )._thinned()
+            tally=Tally(rows.height, len(flagged), 0, merge_findings([alerts])),
+            muted=len(is_heard) - rows.height,
+            by_rule=np.bincount(first, minlength=len(rules) + 1),
+            sample=_sample(rows, scope.label, label, place),
+            evaluation=Evaluation.of_verdicts({"rules": first == 0}, rows, label, scope.kind) if label else None,
+            identity=identity,
+            listing=Listing.of(Room.of(len(shown), len(scope.incidents)), rows, facts),
+            timeline=Timeline.of(seconds, place.row + offsets, {ALERTS: flagged, **selected}),
+            parties=Parties.of(rows, identity.parties, members),
+            by_incident=_by_incident(members, facts),
+            by_reason=_by_reason(facts),
+        )
 
     def merge(self, later: Survey) -> Survey:
         """The survey of these rows followed by `later`'s."""
+        tally = self.tally.merge(later.tally)
+        evaluation = self.evaluation or later.evaluation
+        if self.evaluation and later.evaluation:
+            evaluation = self.evaluation.merge(later.evaluation)
+        by_reason = pl.concat([self.by_reason, later.by_reason]).group_by(*REASON, "kind").sum()
         return Survey(
-            self.tally.merge(later.tally),
-            self.by_rule + later.by_rule,
-            pl.concat([self.alerts, later.alerts.with_columns(pl.col("place") + self.tally.rows)]),
-            pl.concat([self.examples, later.examples], how="diagonal_relaxed"),
-            self.sample.merge(later.sample),
-            self.label,
-            self.evaluation and later.evaluation and self.evaluation.merge(later.evaluation),
-            pl.concat([self.kinds, later.kinds]),
-        )._thinned()
-
-    def _thinned(self) -> Survey:
-        """Keeps the worst row of each common reason, then the second worst of each, and so on."""
-        findings = self.tally.findings
-        chosen = (
-            self.alerts.with_row_index()
-            .join(findings.head(MOST_REASONS), on=REASON, how="semi", nulls_equal=True)
-            .sort(-pl.col("severity"), "place")
-            .sort(pl.int_range(pl.len()).over(REASON), maintain_order=True)
-            .head(MOST_EXAMPLES)["index"]
+            tally=tally,
+            muted=self.muted + later.muted,
+            by_rule=self.by_rule + later.by_rule,
+            sample=self.sample.merge(later.sample),
+            evaluation=evaluation,
+            identity=max(self.identity, later.identity, key=lambda identity: len(identity.names)),
+            listing=self.listing.merge(later.listing),
+            timeline=self.timeline.merge(later.timeline),
+            parties=self.parties.merge(later.parties),
+            by_incident=pl.concat([self.by_incident, later.by_incident]).group_by(_OF_AN_INCIDENT).sum(),
+            by_reason=by_reason.join(tally.findings, on=REASON, how="semi", nulls_equal=True),
         )
-        kinds = self.kinds.group_by(*REASON, "kind").agg(pl.col("rows").sum())
-        kinds = kinds.join(findings, on=REASON, how="semi", nulls_equal=True)
-        return replace(self, alerts=compact(self.alerts[chosen]), examples=compact(self.examples[chosen]), kinds=kinds)
 
 
-def survey(model: Model, batches: Iterable[pl.DataFrame], label: Label | None, kind: str | None) -> Survey:
-    parts = (Survey.of(model, model.prepare(rows), label, kind, seed) for seed, rows in enumerate(batches))
-    return reduce(Survey.merge, parts)
+_OF_AN_INCIDENT = "incident", "kind", "is_normal", "is_flagged"
 
 
-def ignored_columns(model: Model) -> list[str]:
-    """The columns that the user kept out of the fit, and so out of the page."""
-    left_out = model.summary.left_out if model.summary else {}
-    return [name for name, reason in left_out.items() if reason == IGNORED]
+def _has_label(scope: Scope, rows: pl.DataFrame) -> bool:
+    return scope.was_asked_for or bool(scope.label and match_names([scope.label.column], rows.columns))
 
 
-def identifying(model: Model, columns: list[str]) -> list[str]:
-    """A flow's addresses, time and id. In other tables such columns may be card numbers or birthdays, so none."""
-    are_flows = any(role(name) in ("port", "source port") for name in columns) or model.meter is not None
-    if not are_flows or model.summary is None:  # Bare rules do not say which columns were ignored.
-        return []
-    hidden = match_names(ignored_columns(model), columns).values()
-    metered = model.meter.columns if model.meter else {}
-    ends = [name for quantity, name in metered.items() if quantity in ("time", "source", "destination")]
-    named = [name for name in columns if role(name) in _IDENTIFYING or name in ends]
-    return [name for name in named if name not in hidden][:_MOST_IDENTIFYING]
+def _members(incidents: tuple[Incident, ...], selected: dict[int, np.ndarray], flagged: np.ndarray) -> pl.DataFrame:
+    """The `index` of each row of each `incident`, and under 0 of each other alert. A row's `own` is its smallest."""
+    smallest_first = sorted(incidents, key=lambda each: (each.rows, each.incident))
+    groups = {each.incident: selected[each.incident] for each in smallest_first} | {0: flagged}
+    numbers = np.repeat(list(groups), [len(rows) for rows in groups.values()])
+    members = pl.DataFrame({"index": np.concatenate(list(groups.values())), "incident": numbers})
+    members = members.with_columns(own=pl.col("index").is_first_distinct())
+    return members.filter(pl.col("own") | (pl.col("incident") > 0))
+
+
+def _labels(rows: pl.DataFrame, label: Label | None, kind: str | None) -> list[pl.Expr | pl.Series]:
+    if label is None:
+        return [pl.lit(None, pl.String).alias("kind"), pl.lit(None, pl.Boolean).alias("is_normal")]
+    return [kinds_of(rows, label, kind).alias("kind"), label.is_normal(rows).alias("is_normal")]
+
+
+def _sample(rows: pl.DataFrame, wanted: Label | None, found: Label | None, place: Place) -> Sample:
+    """If the `wanted` label is not `found`, the rows are unlabelled, and must not pass for normal ones."""
+    if wanted and not found:
+        rows = rows.with_columns(pl.lit(None, pl.String).alias(wanted.column))
+    return Sample.of(rows, wanted, SAMPLE_ROWS, keys_at(_SEED, place))
+
+
+def _by_incident(members: pl.DataFrame, facts: pl.DataFrame) -> pl.DataFrame:
+    verdicts = facts.select("index", "kind", "is_normal", is_flagged=pl.col("severity").is_not_null())
+    groups = members.join(verdicts, on="index").group_by(_OF_AN_INCIDENT)
+    return groups.agg(rows=pl.len().cast(pl.Int64), own=pl.col("own").sum().cast(pl.Int64))
+
+
+def _by_reason(facts: pl.DataFrame) -> pl.DataFrame:
+    is_scattered = pl.col("incidents").list.len() == 0
+    groups = facts.drop_nulls("severity").group_by(*REASON, "kind")
+    return groups.agg(rows=pl.len().cast(pl.Int64), scattered=is_scattered.sum().cast(pl.Int64))

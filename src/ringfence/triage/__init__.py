@@ -5,7 +5,7 @@ each candidate's rows (`evidence`), and those that tell of one event are merged 
 """
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -15,10 +15,12 @@ import numpy as np
 import polars as pl
 
 from ringfence._support.files import FilePath
+from ringfence._support.wording import count
 from ringfence.checking import job_for, read_for, with_verdicts
 from ringfence.checking.mute import Mutes
 from ringfence.data.frames import as_frame, has_names
 from ringfence.errors import InputError
+from ringfence.io.live.streams import ahead
 from ringfence.io.read import Batch
 from ringfence.io.sources import list_files
 from ringfence.io.write import write_batches
@@ -66,8 +68,8 @@ class Triage:
     """
 
     found: IncidentFile
-    _reading: Reading
-    _job: Job
+    reading: Reading
+    job: Job
 
     @property
     def rows(self) -> int:
@@ -91,16 +93,23 @@ class Triage:
     @cached_property
     def membership(self) -> np.ndarray:
         """For each row of the input, its incident or 0. A row that several select belongs to the smallest."""
-        members = partial(_members, self._reading, self.found.incidents)
-        return np.concatenate(list(self._job.map(lambda batch, _: members(batch))))
+        members = partial(_members, self.reading, self.found.incidents)
+        return np.concatenate(list(self.job.map(lambda batch, _: members(batch))))
 
     def save(self, path: FilePath) -> None:
         """Write the incidents as JSON, for `ringfence export` and `fit(leave_out=...)`."""
         self.found.save(path)
 
-    def write_rows(self, path: FilePath) -> None:
-        """Write the incidents' rows, in the order of the input, each with its `incident` and its verdict."""
-        with closing(self._job.map(partial(_rows_of, self._reading, self.found.incidents))) as batches:
+    def write_rows(self, path: FilePath, *, incidents: Collection[int] = (), rows: Collection[int] = ()) -> None:
+        """Write the incidents' rows, in the order of the input, each with its `incident` and its verdict.
+
+        Given the numbers of some `incidents`, or of `rows` of the whole input counted from 1, it writes just those.
+        """
+        if absent := [row for row in rows if not 1 <= row <= self.rows]:
+            raise InputError(f"There is no row {absent[0]}. The input has {count(self.rows, 'row')}, counted from 1.")
+        every = self.found.incidents
+        wanted = tuple(map(self.found.numbered, incidents)) if incidents or rows else every
+        with closing(self.job.map(partial(_rows_of, self.reading, every, wanted, list(rows)))) as batches:
             write_batches(batches, path)
 
     def __repr__(self) -> str:
@@ -138,13 +147,18 @@ def triage_job(reading: Reading, job: Job) -> Triage:
     return Triage(IncidentFile(survey.rows, survey.muted, survey.flagged - explained, tuple(incidents)), reading, job)
 
 
-def job_of(model: Model, data: Any, client: Client | None, verbatim: bool) -> Job:
+def job_of(model: Model, data: Any, client: Client | None, verbatim: bool, text: Collection[str] = ()) -> Job:
+    """The input, to be gone through several times. `text` is as for `Reader`."""
     paths = files_for(data, client)
     if client is not None:
-        return job_for(model, paths, client, verbatim=verbatim)
+        return job_for(model, paths, client, verbatim=verbatim, text=text)
     if paths:
         files = list_files(paths)
-        return Batches(Replay(partial(read_for, model, files, verbatim=verbatim), files, _REMEMBERED_BYTES))
+
+        def read() -> Iterator[Batch]:
+            return ahead(read_for(model, files, verbatim=verbatim, text=text))
+
+        return Batches(Replay(read, files, _REMEMBERED_BYTES))
     table = as_frame(model.rules.complete(data)) if has_names(data) else model.prepare(data)
 
     def whole() -> Iterator[Batch]:
@@ -163,9 +177,20 @@ def _members(reading: Reading, incidents: tuple[Incident, ...], batch: Batch) ->
     return members
 
 
-def _rows_of(reading: Reading, incidents: tuple[Incident, ...], batch: Batch, _: Place) -> pl.DataFrame:
-    members = _members(reading, incidents, batch)
-    is_member = members > 0
-    verdicts = reading.model.check(batch.rows.filter(is_member))
-    verdicts.insert_column(0, pl.Series("incident", members[is_member]))
-    return with_verdicts(batch.original.filter(is_member), verdicts)
+def _rows_of(
+    reading: Reading,
+    every: tuple[Incident, ...],
+    wanted: tuple[Incident, ...],
+    numbers: list[int],
+    batch: Batch,
+    place: Place,
+) -> pl.DataFrame:
+    """The batch's rows that lie in one of the `wanted` incidents, or have one of these `numbers`."""
+    members = _members(reading, wanted, batch)
+    is_written = members > 0
+    if numbers:
+        is_written |= np.isin(place.row + 1 + np.arange(len(members)), numbers)
+        members = np.where(members > 0, members, _members(reading, every, batch))
+    verdicts = reading.model.check(batch.rows.filter(is_written))
+    verdicts.insert_column(0, pl.Series("incident", members[is_written]))
+    return with_verdicts(batch.original.filter(is_written), verdicts)
