@@ -78,6 +78,7 @@ MILLION, POINTS, FLOWS, BLURRED = up_to(1_000_000), inputs.points, inputs.flows,
 LABELS = "--label label --normal normal"
 CHECK = "ringfence check {model} -o out.parquet"
 TRIAGE = "ringfence triage {model} -o out.json"
+FIT_PAYMENTS = "ringfence fit {past_payments} -o out.fence"
 PARTS = " {parquet}" * 4
 WALK = (lambda size: np.random.default_rng(0).normal(size=size).cumsum()), (lambda size: 256)  # and the window
 
@@ -123,6 +124,9 @@ CASES = [
     Case("`fit`", "library", MILLION, call(partial(rf.fit, label="label", normal="normal"), frame(inputs.parquet))),
     Case("`fit`", "command", MILLION, f"ringfence fit {{csv}} {LABELS} -o out.fence"),
     Case("`fit`", "stream", MILLION, f"cat {{csv}} | ringfence fit - {LABELS} -o out.fence"),
+    Case("`fit` on 40 columns", "library", only(1_000_000), call(rf.fit, frame(inputs.wide))),
+    Case("`fit --entity`", "command", MILLION, FIT_PAYMENTS + " --entity card_id", "no entity", FIT_PAYMENTS),
+    Case("`fit --like`", "command", up_to(100_000), "ringfence fit {half_labelled} --label label --like attack -o out"),
     Case("Save a model", "library", up_to(20_000, 200),
          call(lambda model: model.save("out"), lambda size: rf.load(inputs.model(size)))),
     Case("Load a model", "library", up_to(20_000, 200), call(lambda path: rf.load(path).detector, inputs.model)),
@@ -137,6 +141,10 @@ CASES = [
          "Polars", converting("csv", "csv")),
     Case("`check`, CSV to CSV", "stream", MILLION, "cat {csv} | ringfence check {model} - > out",
          "Polars", converting("csv", "csv")),
+    Case("`check` with entities", "library", MILLION, jobs.check_payments(inputs.card_rules),
+         "no entity", jobs.check_payments(inputs.payment_rules)),
+    Case("`check` with entities", "command", MILLION, "ringfence check {card_rules} {later_payments} -o out.csv",
+         "no entity", "ringfence check {payment_rules} {later_payments} -o out.csv"),
     Case("`check` by the detector", "library", up_to(200_000), with_model(rf.Model.check, by="detector")),
     Case("`check` by the detector", "command", up_to(200_000), CHECK + " {parquet} --by detector"),
     Case("`check` with repair", "library", up_to(100_000), with_model(rf.Model.check, repair=True)),
@@ -150,6 +158,8 @@ CASES = [
     Case("`triage`, a Zeek log", "command", MILLION, "ringfence triage {zeek_model} {zeek_tsv}"),
     Case("`triage`, Parquet", "command", up_to(20_000_000, None), TRIAGE + " {parquet}",
          "Polars", converting("parquet", "parquet")),
+    Case("Find surges", "library", up_to(100_000), jobs.surges, "pysubgroup", jobs.pysubgroup),
+    Case("`export` an incident", "command", only(10_000), "ringfence export {incidents} --incident 1 --to sql"),
     Case("`evaluate`", "library", up_to(100_000),
          with_model(lambda model, rows: Evaluation.of(model, rows, Label.of("label", "normal")).measures())),
     Case("`evaluate`", "command", up_to(100_000), f"ringfence evaluate {{model}} {{csv}} {LABELS}"),
@@ -188,12 +198,10 @@ CASES = [
     Case("`watch --incidents`, Zeek TSV", "stream", MILLION, watching("zeek_tsv", "--incidents")),
     Case("`watch`, from a record to its alert", "stream", only(1), jobs.alert, unit="row"),
 
-    Case("Goal: `--help` in 0.3 s", "command", only(0), "ringfence --help", runs=5),
-    Case("Goal: `check` in 1 s", "command", only(1000), "ringfence check {model} {csv} -o out.csv", runs=5),
-    Case("Goal: the first `fit`, with compiling, in 30 s", "command", only(10_000),
+    Case("`--help`", "command", only(0), "ringfence --help", runs=5),
+    Case("The first `fit`, with compiling", "command", only(10_000),
          f"NUMBA_CACHE_DIR=$(mktemp -d -p .) ringfence fit {{csv}} {LABELS} -o out.fence"),
-    Case("Goal: `fit` on 40 columns", "library", only(1_000_000), call(rf.fit, frame(inputs.wide))),
-    *(Case(f"Goal: `check`, {name} to Parquet, at 0.5x and in 1 GB", "command", up_to(20_000_000, None),
+    *(Case(f"`check`, huge {name} to Parquet", "command", up_to(20_000_000, None),
            f"{CHECK} {{{name.lower()}}}", "Polars", converting(name.lower(), "parquet"))
       for name in ("CSV", "Parquet")),
 ]

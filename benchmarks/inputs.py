@@ -82,6 +82,55 @@ def model(path, size):
     rf.fit(rows, label="label", normal="normal", random_state=0).save(path)
 
 
+def payments(size, quarter):
+    """A card has ten payments a quarter, around its own usual amount."""
+    random, cards = np.random.default_rng(quarter + 1), size // 10
+    usual = np.random.default_rng(0).normal(4, 1, cards)
+    card, merchant = random.integers(cards, size=size), random.integers(300, size=size)
+    seconds = 1_700_000_000 + np.sort(random.integers(90 * 86_400, size=size)) + quarter * 90 * 86_400
+    return pl.select(
+        posted=pl.from_epoch(pl.Series(seconds), "s"),
+        card_id=pl.format("C{}", pl.Series(card)),
+        merchant=pl.format("M{}", pl.Series(merchant)),
+        category=pl.format("K{}", pl.Series(merchant % 9)),
+        quantity=pl.Series(random.integers(1, 9, size)),
+        amount=pl.Series(random.lognormal(usual[card], 0.5).round(2)),
+    )
+
+
+@file(".csv")
+def past_payments(path, size):
+    payments(size, quarter=0).write_csv(path)
+
+
+@file(".csv")
+def later_payments(path, size):
+    payments(size, quarter=1).write_csv(path)
+
+
+@file(".fence", SCRATCH)
+def payment_rules(path, size):
+    rf.fit(past_payments(size)).save(path)
+
+
+@file(".fence", SCRATCH)
+def card_rules(path, size):
+    rf.fit(past_payments(size), entity="card_id").save(path)
+
+
+@file(".csv")
+def half_labelled(path, size):
+    """Half of the attacks are labelled, and no other row is."""
+    rows = pl.read_parquet(attacked(size))
+    is_known = (pl.col("label") != "normal") & (pl.int_range(pl.len()) % 2 == 0)
+    rows.with_columns(label=pl.when(is_known).then(pl.lit("attack"))).write_csv(path)
+
+
+@file(".json", SCRATCH)
+def incidents(path, size):
+    subprocess.run(["ringfence", "triage", model(), attacked(size), "-o", path], check=True, capture_output=True)
+
+
 @file(".json", SCRATCH)
 def flow_rules(path, size):
     path.write_text(rf.fit(flows(size, normal_only=True), random_state=0).rules.to_json())

@@ -168,6 +168,33 @@ def flag(timed, size, engine):
     return len(timed(lambda: database.execute(query).fetchall()))
 
 
+def surges(timed, size):
+    """Finds all the surges, which takes a search for each and one more."""
+    from ringfence.triage.surges import find_surges
+
+    model, rows = load(inputs.model()), pl.read_parquet(inputs.attacked(size)).drop("label")
+    assert timed(lambda: find_surges(model.rules.schema, model.past, rows, rows.height, 0))
+
+
+def pysubgroup(timed, size):
+    """One beam search, of our width and depth, for subgroups in which new rows are many."""
+    import pysubgroup as ps
+
+    past, new = inputs.table(inputs.TRAINING + 1, attacked=0), pl.read_parquet(inputs.attacked(size))
+    rows = pl.concat([past, new]).drop("label").with_columns(new=pl.int_range(pl.len()) >= past.height).to_pandas()
+
+    def search():
+        selectors = ps.create_selectors(rows, nbins=10, intervals_only=False, ignore=["new"])
+        task = ps.SubgroupDiscoveryTask(rows, ps.BinaryTarget("new", True), selectors, ps.StandardQF(0.5), 6, depth=3)
+        ps.BeamSearch(beam_width=6).execute(task)
+
+    timed(search)
+
+
+def check_payments(model):
+    return call(rf.Model.check, lambda size: load(model(size)), lambda size: inputs.payments(size, quarter=1))
+
+
 def scamp(values, window):
     """NaN where the neighbour is just a quarter of a window away: SCAMP allows that, and STUMPY and we do not."""
     import pyscamp

@@ -1,14 +1,13 @@
-"""Surges on public tables, beside pysubgroup's beam search; and the incidents of real days. See docs/triage.md."""
+"""Surges on public tables, and the incidents of real days. See docs/triage.md."""
 
 import argparse
 import logging
 
 import numpy as np
 import polars as pl
-from harness import DATA, best_times
+from harness import DATA
 
 import ringfence as rf
-from ringfence.triage.surges import find_surges
 
 FLOW_TABLES = "cicids2017", "nslkdd", "toniot-all"
 SEEDS = range(3)
@@ -48,27 +47,6 @@ def catch():
         print(f"| {name} | {' | '.join(f'{share:.0%}' for share in caught)} | {wrong:.1%} | {count:.1f} |", flush=True)
 
 
-def pysubgroup_search(past, new):
-    """One beam search, of our width and depth, for subgroups in which new rows are many."""
-    import pysubgroup as ps
-
-    rows = pl.concat([past, new]).with_columns(new=pl.int_range(pl.len()) >= past.height).to_pandas()
-    selectors = ps.create_selectors(rows, nbins=10, intervals_only=False, ignore=["new"])
-    task = ps.SubgroupDiscoveryTask(rows, ps.BinaryTarget("new", True), selectors, ps.StandardQF(0.5), 6, depth=3)
-    return ps.BeamSearch(beam_width=6).execute(task)
-
-
-def speed():
-    for name in FLOW_TABLES:
-        past, new, _ = split(name, 0)
-        model = rf.fit(past)
-        ours, theirs = best_times(
-            lambda: find_surges(model.rules.schema, model.past, new, new.height, 0),  # noqa: B023
-            lambda: pysubgroup_search(past, new),  # noqa: B023
-        )
-        print(f"{name}: all surges in {ours:.2f} s, one search by pysubgroup in {theirs:.1f} s: {theirs / ours:.0f}x")
-
-
 def days():
     for case in "luflow", "laptop", "server", "cards", "shop":
         folder = DATA / "field" / case
@@ -81,7 +59,7 @@ def days():
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    jobs = {job.__name__: job for job in (catch, speed, days)}
+    jobs = {job.__name__: job for job in (catch, days)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     jobs[parser.parse_args().job]()
