@@ -75,6 +75,13 @@ def test_a_monitor_sees_shapes_and_needs_no_times():
     assert near(int(alert["peak_time"]), 1200)
 
 
+def test_a_monitor_tells_of_a_noisy_stretch_once():
+    values = traffic()
+    values[at(2, 0, 24)] += np.random.default_rng(1).normal(0, 30, DAY)
+    table = timed(rps=values)
+    assert len(fed(Monitor(rf.WindowDetector().fit(table[:HISTORY])), table[HISTORY : HISTORY + 4 * DAY], 29)) == 1
+
+
 def test_a_monitor_tells_of_a_silence_once(fleet):
     monitor = Monitor(fleet)
     assert not fed(monitor, hosts()[SPLIT : SPLIT + 40], 10)

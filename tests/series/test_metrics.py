@@ -8,7 +8,7 @@ import pytest
 
 import ringfence as rf
 from tests.series.metrics import DAY, HISTORY, SIZE, at, moment, timed, traffic
-from tests.series.waves import wave
+from tests.series.waves import near, wave
 
 
 def later_spans(values, **options):
@@ -116,6 +116,27 @@ def test_a_saturation_lasts_to_the_end(length):
     scan = rf.WindowDetector().scan(values)
     assert scan.spans["start", "end"].rows() == [(4000 - length, 4000)]
     assert (scan.scores > scan.threshold).sum() == length
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_noisy_stretch_is_one_span_and_two_spikes_are_two(seed):
+    values = wave(5000, seed, noise=0.1, period=250)
+    values[2000:2250] += np.random.default_rng(seed + 9).normal(0, 0.4, 250)
+    values[[4000, 4045]] += 3
+    spans = rf.WindowDetector().find(values).sort("start")
+    assert near(spans["peak"][0], 2000, 2250) and spans["peak"][1:].to_list() == [4000, 4045]
+
+
+def test_heavy_tailed_noise_on_a_wave_is_no_fault_and_hides_none():
+    false_alarms = found = 0
+    for random in map(np.random.default_rng, range(10)):
+        history, clean = wave(noise=0) + 0.1 * random.standard_t(3, (2, 2000))
+        dented = clean.copy()
+        dented[1200:1250] -= 0.6 * wave(50, noise=0)
+        for detector in rf.WindowDetector(), rf.WindowDetector().fit(history):
+            false_alarms += not detector.find(clean).is_empty()
+            found += any(near(peak, 1200) for peak in detector.find(dented)["peak"])
+    assert false_alarms <= 2 and found >= 18
 
 
 def test_office_hours_are_no_silence_but_a_missing_afternoon_is():

@@ -1,15 +1,20 @@
 """From the scores of a forecast or a calendar to spans that begin and end where the event does."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ringfence._support.parallel import kernel
 from ringfence.series.signals import Signal
+from ringfence.series.sliding import sliding_mean
 from ringfence.series.spans import EDGE_HEIGHT, SPAN, tops
 
 LEAST_REACH = 4  # points to either side of which a peak is the highest
 LOWEST_EDGE = 0.1  # of its peak: beside a great event, what is less far out is noise
 PATIENCE = 3  # ordinary points in a row that end an event; for an average, a quarter of its width if that is more
 MOST_QUIET = 200  # peaks under the limit that a view offers; they serve only to fill a list of the top spans
+RESTLESS_SHARE = 0.4  # of the points between two alarms make them one event; ordinary noise has half of that
+RESTLESS_WIDTH = 48  # every stretch of so many points between them must have that share
 
 
 def sizes(signal: Signal) -> np.ndarray:
@@ -71,14 +76,27 @@ def _grow(departure: np.ndarray, peaks: np.ndarray, edges: np.ndarray, patience:
             taken[point] = True
 
 
-def merged(alarms: np.ndarray, gap: int) -> np.ndarray:
-    """Alarms that lie within `gap` points of each other as one event, which the highest speaks for."""
+def merged(alarms: np.ndarray, gap: int, is_restless: Sequence[np.ndarray] = ()) -> np.ndarray:
+    """Alarms as one event, which the highest speaks for, if they lie within `gap` points of each other.
+
+    They are also one if a channel never calms down between them. `is_restless` marks the points of each channel at
+    which its forecast is further off than it is at four points in five.
+    """
     if not len(alarms):
         return alarms
     alarms = alarms[np.argsort(alarms["start"], kind="stable")]
     reached = np.maximum.accumulate(alarms["end"])
-    firsts = np.flatnonzero(np.append(True, alarms["start"][1:] > reached[:-1] + gap))
+    firsts = [0]
+    for later in 1 + np.flatnonzero(alarms["start"][1:] > reached[:-1] + gap):
+        between = slice(reached[later - 1], alarms["start"][later])
+        if not any(_never_calms(channel[between]) for channel in is_restless):
+            firsts.append(int(later))
     events = np.array([group[group["score"].argmax()] for group in np.split(alarms, firsts[1:])], SPAN)
     events["start"] = alarms["start"][firsts]
     events["end"] = np.maximum.reduceat(alarms["end"], firsts)
     return events
+
+
+def _never_calms(is_restless: np.ndarray) -> bool:
+    width = min(len(is_restless), RESTLESS_WIDTH)
+    return bool(sliding_mean(is_restless, width).min() >= RESTLESS_SHARE)

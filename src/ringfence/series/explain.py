@@ -50,7 +50,7 @@ def explain(verdict: Verdict, top: int | None, series: Series, judge: Judge) -> 
 
 def _normal_values(verdict: Verdict, judge: Judge) -> np.ndarray:
     """The history less its faults. If it is the series itself, every alarm is cut out, with half a window around it."""
-    normal = judge.panel.reference.values.copy()
+    normal = judge.history
     if judge.is_fault is not None:
         normal[judge.is_fault] = BREAK
     if not judge.is_trained:

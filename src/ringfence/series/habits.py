@@ -57,6 +57,7 @@ class Findings(NamedTuple):
     spans: np.ndarray  # of every view, which they number by its place in `sights`
     sights: list[Sight]
     readings: dict[int, Reading]  # by channel
+    is_restless: list[np.ndarray]  # for each forecast, the points at which it is further off than at most others
 
 
 @dataclass(frozen=True)
@@ -80,17 +81,29 @@ class Habits:
         scores = [self._scored(sight, np.array(tail.limit(false_alarm_rate))) for sight, tail in fitted.items()]
         return float(max(scores, default=1.0))
 
-    def judge(self, course: Course, skip: int) -> Findings:
-        """A new series, whose first `skip` points only lead up to the others, and are left out of what is found."""
-        readings = {
-            number: habit.read(course.values[:, number], course.seconds) for number, habit in self.channels.items()
-        }
-        return self.findings(self.signals(course, readings), readings, len(course.values), skip)
+    def read(self, course: Course) -> dict[int, Reading]:
+        """Each channel of a new series, beside what was expected of it."""
+        return {number: habit.read(course.values[:, number], course.seconds) for number, habit in self.channels.items()}
+
+    def without_spikes(self, values: np.ndarray, readings: dict[int, Reading]) -> np.ndarray:
+        """The `values` as windows should see them. Where spikes are ordinary noise, they are cut down to its edge.
+
+        A window would take the tallest for a fault. The forecast knows how tall they get, and still judges them.
+        """
+        values = values.copy()
+        for number, noise in _spiky_noise(self.channels, self.tails).items():
+            reading = readings[number]
+            spikes = np.flatnonzero(reading.surprise > noise.edge)
+            excess = np.copysign(reading.surprise[spikes] - noise.edge, reading.error[spikes])
+            cut_down = reading.expected[spikes] + reading.departure[spikes] - excess
+            values[spikes, number] = self.channels[number].in_own_units(cut_down)
+        return values
 
     def findings(self, signals: Iterable[Signal], readings: dict[int, Reading], size: int, skip: int = 0) -> Findings:
         highest = np.full(size - skip, np.nan)
         spans = [np.zeros(0, SPAN)]
         sights: list[Sight] = []
+        is_restless = []
         is_told = {number: np.full(size, False) for number in self.channels}  # by a narrower view's alarm
         for whole in signals:
             if whole.sight not in self.tails:
@@ -104,10 +117,12 @@ class Habits:
             spans.append(signal_spans(signal, scores, self._highest_edge(signal.sight)))
             spans[-1]["view"] = len(sights)
             sights.append(signal.sight)
+            if signal.sight.name == FORECAST:
+                is_restless.append(signal.scores > max(self.tails[signal.sight].body, signal.resolution))
             for start, end in spans[-1][spans[-1]["score"] > 1][["start", "end"]].tolist():
                 told[skip + start : skip + end] = True
         kept = {number: Reading(*(part[skip:] for part in reading)) for number, reading in readings.items()}
-        return Findings(highest, np.concatenate(spans), sights, kept)
+        return Findings(highest, np.concatenate(spans), sights, kept, is_restless)
 
     def signals(self, course: Course, readings: dict[int, Reading]) -> Iterator[Signal]:
         due = np.ones(len(course.values))
@@ -219,8 +234,22 @@ def _learn(
                 height = np.median(np.nan_to_num(abs(signal.scores[routines[sight.channel]])))
                 tail = replace(tail, least=max(tail.least, ROUTINE_MARGIN * float(height)))
             tails[sight] = tail
+    for number, noise in _spiky_noise(channels, tails).items():
+        # The quantiles of a wave's values say nothing of the noise on top of it.
+        usual = Sight(USUAL, 1, number)
+        if usual in tails:
+            tails[usual] = replace(tails[usual], least=max(tails[usual].least, tails[usual].edge + noise.limit()))
     habits = replace(habits, tails=tails)
     return habits, habits.findings(map(_without_past_silence, signals), readings, len(course.values))
+
+
+def _spiky_noise(channels: dict[int, Habit], tails: dict[Sight, Tail]) -> dict[int, Tail]:
+    """The forecast's tail for each channel that has a shape, and lone spikes as its ordinary noise."""
+    return {
+        sight.channel: tail
+        for sight, tail in tails.items()
+        if sight.name == FORECAST and tail.is_spiky and channels[sight.channel].has_shape
+    }
 
 
 def _without_past_silence(signal: Signal) -> Signal:

@@ -62,7 +62,8 @@ class Judge:
         habits, findings, is_fault = learn_habits(course, sources[0].step)
         if all(sight.name in (STUCK, SILENCE) for sight in habits.tails):
             return None
-        reference = Reference(np.where(is_fault & (reported != BREAK), np.nan, course.values), clean)
+        for_windows = habits.without_spikes(course.values, findings.readings)
+        reference = Reference(np.where(is_fault & (reported != BREAK), np.nan, for_windows), clean)
         panel = Panel(reference, views_beside_habits(reference, habits.channels, k), hop)
         return cls(sources, panel, habits, counters, is_fault, None if clean else findings)
 
@@ -78,6 +79,11 @@ class Judge:
     @property
     def has_calendar(self) -> bool:
         return self.habits is not None and any(habit.calendar for habit in self.habits.channels.values())
+
+    @property
+    def history(self) -> np.ndarray:
+        """The sources joined, with each counter as its rises."""
+        return _course(join([series.values for series in self.sources]), None, self.counters).values
 
     @property
     def step(self) -> float | None:
@@ -108,14 +114,16 @@ class Judge:
 
         if series is None:
             assert self.own_findings is not None
-            values = _course(join([each.values for each in self.sources]), None, self.counters).values
+            values = self.history
             findings = self.own_findings
             by_windows, window_spans = self.panel.score(None, EXACT_SPANS)
         else:
             course, skip = self._carried_on(series)
             values = course.values[skip:]
-            findings = self.habits.judge(course, skip)
-            by_windows, window_spans = self.panel.score(course.values, EXACT_SPANS, skip)
+            readings = self.habits.read(course)
+            findings = self.habits.findings(self.habits.signals(course, readings), readings, len(course.values), skip)
+            for_windows = self.habits.without_spikes(course.values, readings)
+            by_windows, window_spans = self.panel.score(for_windows, EXACT_SPANS, skip)
         threshold = self.threshold(false_alarm_rate)
         scores = np.fmax(findings.scores, self._beside_habits(by_windows))
         window_spans["score"] = self._beside_habits(window_spans["score"])
@@ -123,13 +131,15 @@ class Judge:
 
         is_alarm = findings.spans["score"] > threshold
         alarms = findings.spans[is_alarm]
-        events = merged(alarms, self.habits.same_event)
+        events = merged(alarms, self.habits.same_event, findings.is_restless)
         candidates = np.concatenate([events, findings.spans[~is_alarm], window_spans])
         # Spans of windows may yet join the events beside them, so there must be as many to spare as there are alarms.
         least = top + int((candidates["score"] > threshold).sum()) if top else 0
         spans = distinct(candidates, len(scores), threshold, least)
         is_event = spans["score"] > threshold
-        spans = np.concatenate([merged(spans[is_event], self.habits.same_event), spans[~is_event]])
+        spans = np.concatenate(
+            [merged(spans[is_event], self.habits.same_event, findings.is_restless), spans[~is_event]]
+        )
         spans = spans[np.argsort(-spans["score"], kind="stable")]
 
         # A forecast is surprised only when an event begins, yet all its points are anomalous.

@@ -50,6 +50,8 @@ class Tail:
     share: float = BODY
     freedom: float = FREEDOMS[0]
     chances: float = 1.0
+    body: float = 0.0  # of single scores, a share `BODY` are above this
+    is_spiky: bool = False  # whether the tail is heavy with lone scores that come at random, and not in spells
 
     def limit(self, false_alarm_rate: float = USUAL_RATE) -> float:
         """The score that a clean series as long as the history passes with this chance."""
@@ -72,9 +74,11 @@ def tail_of_points(scores: np.ndarray, resolution: float, is_noise: bool) -> Tai
     ratio = edge / max(body, min(edge, resolution)) if edge else 1.0
     ratio *= exp(DOUBT / sqrt(share * len(sizes)))
     freedom = float(FREEDOMS[min(int(np.searchsorted(_ratios(share), ratio)), len(FREEDOMS) - 1)])
-    if _come_in_spells(sizes > body):
+    has_spells = _come_in_spells(sizes > body)
+    is_spiky = freedom < SPELL_FREEDOM and not has_spells and len(sizes) >= LEAST_SPELLS * SPELL
+    if has_spells:
         freedom = SPELL_FREEDOM if is_noise else min(freedom, SPELL_FREEDOM)
-    return Tail(edge + resolution, edge, share, freedom, len(scores))
+    return Tail(edge + resolution, edge, share, freedom, len(scores), body, is_spiky)
 
 
 def _edge_share(count: int, least: float) -> float:

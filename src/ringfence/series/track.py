@@ -119,12 +119,15 @@ class Track:
         alarms = verdict.alarms[(verdict.alarms["start"] < span["end"]) & (verdict.alarms["end"] > span["start"])]
         lull = self._judge.habits.same_event if self._judge.habits else 0
         is_news = False
+        seen = set()
         for part in np.sort(alarms, order="start") if len(alarms) else [span]:
             view = verdict.views[part["view"]]
             subject = (view.channel, view.name == SILENCE)
             told_until = self._told_until.get(subject, -np.inf)
             before = moments[max(part["start"] - 1 - max(lull, part["window"]), 0)]
-            is_news |= before > told_until
+            # A channel's later alarms in the span only go on from its first.
+            is_news |= subject not in seen and before > told_until
+            seen.add(subject)
             self._told_until[subject] = max(told_until, moments[part["end"] - 1])
         return bool(is_news)
 
