@@ -55,7 +55,7 @@ def test_watch_gives_the_alerts_that_check_gives(zeek, name, monkeypatch):
     model = rf.fit(rf.read_table(zeek / name)[:200], random_state=0)
     checked = pl.concat(check_batch(model, batch)[0] for batch in read_for(model, zeek / name))
     monkeypatch.setattr("ringfence.io.live.streams.CHUNK", 9000)
-    monkeypatch.setattr("ringfence.checking.watching._BACKLOG", 1)
+    monkeypatch.setattr("ringfence.checking.source._BACKLOG", 1)
     watch = Watch(model, str(zeek / name), lambda: watch.rows == len(checked))
     columns = "uid", "source_flows_60s", "source_hosts_60s", "severity", "reason"
     alerts = pl.concat(batch.select(columns) for batch in watch)

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from ringfence.checking.mute import Mutes
-from ringfence.checking.watching import Arrival, Watch
+from ringfence.checking.source import Arrival
+from ringfence.checking.watching import Watch
 from ringfence.io.read import Batch
 from ringfence.triage import live, reading_for
 from tests.fitting.days import DAY, day, scan

@@ -6,11 +6,10 @@ from time import monotonic
 
 import polars as pl
 
-from ringfence.checking.watching import Arrival, Watch
+from ringfence.checking.source import Source, is_interface, source_name
 from ringfence.errors import InputError
 from ringfence.io.live.records import Records
 from ringfence.io.sources import naming
-from ringfence.network.windows import SourceWindows
 from ringfence.series.detector import WindowDetector
 from ringfence.series.fleet import Fleet
 from ringfence.series.monitor import Monitor
@@ -18,26 +17,26 @@ from ringfence.series.monitor import Monitor
 SILENCE_CHECK = 1.0  # seconds between looks for series that have stopped
 
 
-class SeriesWatch(Watch):
+class SeriesWatch:
     """As `Watch`, with an alert for each event. While no row comes, time goes on from the last one's."""
 
     def __init__(
         self, model: WindowDetector | Fleet, source: str, stopped: Callable[[], bool], position: Path | None = None
     ) -> None:
-        self.name = "standard input" if source == "-" else source
-        self.rows = self.alerts = self.muted = 0
+        if is_interface(source):
+            raise InputError(
+                f"{source} is a network interface, and this is a model of a time series. Name a log, or -."
+            )
         self._monitor = Monitor(model)
-        self._position_file = position
-        self._records = Records(self.name, self._monitor.schema)
-        self._windows = SourceWindows(())  # no per-source counts
-        self._arrivals = self._open(source, stopped)
+        self.source = Source(source, Records(source_name(source), self._monitor.schema), stopped, position)
+        self.alerts = 0
 
     @property
     def bad_lines(self) -> int:
-        return self._records.bad + self._monitor.unjudged
+        return self.source.bad_lines + self._monitor.unjudged
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        with naming(self.name):
+        with naming(self.source.name):
             for alerts in self._alerts():
                 self.alerts += len(alerts)
                 yield alerts
@@ -45,7 +44,7 @@ class SeriesWatch(Watch):
     def _alerts(self) -> Iterator[pl.DataFrame]:
         latest = None
         heard_at = checked_at = monotonic()
-        for batch, old, _ in self.arrivals():
+        for batch, old, _ in self.source:
             if batch is not None:
                 alerts = self._monitor.add(batch.rows)
                 if old:  # these were told before a restart, and only lead up to what follows
@@ -59,6 +58,3 @@ class SeriesWatch(Watch):
                 checked_at = monotonic()
         if latest is not None:
             yield from self._monitor.wait(latest)
-
-    def _on_interface(self, name: str, stopped: Callable[[], bool]) -> Iterator[Arrival]:
-        raise InputError(f"{name} is a network interface, and this is a model of a time series. Name a log, or -.")

@@ -20,6 +20,7 @@ from ringfence.errors import InputError
 
 if TYPE_CHECKING:
     from ringfence.checking.mute import Mutes
+    from ringfence.checking.series_watch import SeriesWatch
     from ringfence.checking.watching import Watch
 
 
@@ -60,6 +61,7 @@ def watch(
         position = _position_file(model, source, incidents)
         if from_start:
             position.unlink(missing_ok=True)
+        watching: Watch | SeriesWatch
         if isinstance(loaded, Model):
             watching = Watch(loaded, source, stopped, mutes, position)
         elif incidents or mute:
@@ -68,19 +70,23 @@ def watch(
             from ringfence.checking.series_watch import SeriesWatch
 
             watching = SeriesWatch(loaded, source, stopped, position)
-        note(f"Watching {inline(watching.name)}.", "dim")
-        outcome = _print_incidents(watching, mutes) if incidents else _print_alerts(watching)
+        note(f"Watching {inline(watching.source.name)}.", "dim")
+        if not isinstance(watching, Watch):
+            outcome = _print_alerts(watching)
+        elif incidents:
+            outcome = _print_incidents(watching, mutes)
+        else:
+            outcome = _print_alerts(watching) + _muted_note(watching.muted)
     bad = f", {count(watching.bad_lines, 'bad line')}" if watching.bad_lines else ""
-    note(f"{count(watching.rows, 'record')}{outcome}{bad}.")
+    note(f"{count(watching.source.rows, 'record')}{outcome}{bad}.")
 
 
-def _print_alerts(watching: Watch) -> str:
+def _print_alerts(watching: Watch | SeriesWatch) -> str:
     from ringfence.io.write import json_lines
 
     for alerts in watching:
         print_data(json_lines(alerts))
-    muted = f", {watching.muted:,} muted" if watching.muted else ""
-    return f", {count(watching.alerts, 'alert')}{muted}"
+    return f", {count(watching.alerts, 'alert')}"
 
 
 def _print_incidents(watching: Watch, mutes: Mutes) -> str:
@@ -92,8 +98,11 @@ def _print_incidents(watching: Watch, mutes: Mutes) -> str:
     live = LiveTriage(reading_for(watching.model, mutes))
     for change, incident in live.events(watching.arrivals()):
         print_data(msgspec.json.encode({"event": change, **msgspec.to_builtins(incident)}).decode() + "\n")
-    muted = f", {live.muted:,} muted" if live.muted else ""
-    return f", {count(live.opened, 'incident')}{muted}"
+    return f", {count(live.opened, 'incident')}{_muted_note(live.muted)}"
+
+
+def _muted_note(muted: int) -> str:
+    return f", {muted:,} muted" if muted else ""
 
 
 def _position_file(model: Path, source: str, incidents: bool) -> Path:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from ringfence.checking.watching import Arrival
+from ringfence.checking.source import Arrival
 from ringfence.data.times import DAY, HOUR
 from ringfence.io.read import Batch
 from ringfence.jobs.batches import Batches
