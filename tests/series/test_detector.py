@@ -185,6 +185,18 @@ def test_a_table_detector_needs_no_training_series():
     assert near(rf.WindowDetector(25, detector="knn").find(dented(), top=1)["peak"][0], 1200)
 
 
+def test_a_table_detector_takes_a_short_window_where_there_is_no_period():
+    slow_noise = np.convolve(np.random.default_rng(0).normal(size=5049), np.ones(50), "valid")
+    assert rf.WindowDetector(detector="knn").fit(slow_noise).find(slow_noise[:300], top=1)["window"].item() == 8
+
+
+def test_a_stored_table_detector_keeps_the_window_that_was_chosen_for_it(tmp_path, monkeypatch):
+    detector = rf.WindowDetector(detector="knn").fit(wave(600))
+    detector.save(tmp_path / "pump.fence")
+    monkeypatch.setattr("ringfence.series.tabular.LEAST_LIKENESS", 2)
+    assert rf.load(tmp_path / "pump.fence").find(dented(), top=1).equals(detector.find(dented(), top=1))
+
+
 def test_saving_and_loading(fitted, tmp_path):
     fitted.save(tmp_path / "pump.fence")
     loaded = rf.load(tmp_path / "pump.fence")

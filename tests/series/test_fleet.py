@@ -75,6 +75,16 @@ def test_a_monitor_sees_shapes_and_needs_no_times():
     assert near(int(alert["peak_time"]), 1200)
 
 
+def test_a_spreadsheets_day_numbers_are_dates_even_one_row_at_a_time():
+    values = traffic(size=6 * DAY)
+    values[4 * DAY + 2] = 2000
+    table = pl.DataFrame({"time": (45_292 + np.arange(6 * DAY) / DAY).round(5), "rps": values})
+    detector = rf.WindowDetector().fit(table[: 4 * DAY])
+    (alert,) = fed(Monitor(detector), table[4 * DAY :][:5].cast({"time": pl.String}), 1)
+    assert "at 2024-01-05 00:10;" in alert["reason"]
+    assert "at 2024-01-05 00:10;" in detector.find(table[4 * DAY :], top=1)["reason"].item()
+
+
 def test_a_monitor_tells_of_a_noisy_stretch_once():
     values = traffic()
     values[at(2, 0, 24)] += np.random.default_rng(1).normal(0, 30, DAY)

@@ -140,3 +140,8 @@ def test_any_timed_table_gives_finite_scores_or_a_message(seed):
         assert len(scan.scores) == len(scanned) and np.isfinite(scan.scores).all()
         assert all(0 <= start <= peak < end <= len(scanned) for start, end, peak in scan.spans[:, :3].rows())
         assert not any(re.search(r"\b(nan|inf)\b", reason) for reason in scan.spans["reason"])
+
+
+@pytest.mark.parametrize("step", [1, 0.5, 0.1, 0.01, 0.001])
+def test_seconds_since_midnight_are_no_day_numbers(step):
+    assert as_series(pl.DataFrame({"time": 45_292 + step * np.arange(1000), "load": VALUES})).seconds is None

@@ -116,9 +116,18 @@ def to_seconds(column: pl.Series, *, cell_by_cell: bool = False) -> pl.Series:
     return pl.select(pl.coalesce(*readings, counts)).to_series()
 
 
+def parse_day_numbers(column: pl.Series) -> pl.Series | None:
+    """Numbers as the days that a spreadsheet counts, whatever the column's name; None if they cannot all be."""
+    return _from_day_numbers(column) if _could_be_day_numbers(column) else None
+
+
 def _holds_day_numbers(column: pl.Series) -> bool:
     """Whether a column is named for dates, and holds them as a spreadsheet does whose cells have lost their format."""
-    if not column.dtype.is_numeric() or role(column.name) != "time":
+    return role(column.name) == "time" and _could_be_day_numbers(column)
+
+
+def _could_be_day_numbers(column: pl.Series) -> bool:
+    if not column.dtype.is_numeric():
         return False
     days = column.cast(pl.Float64).drop_nulls().drop_nans()
     return not days.is_empty() and days.is_between(*_SPREADSHEET_DAYS).all()

@@ -10,7 +10,7 @@ import polars as pl
 
 from ringfence._support.arguments import argument
 from ringfence.data.names import role
-from ringfence.data.times import holds_dates, holds_epochs, parse_times, to_seconds
+from ringfence.data.times import DAY, holds_dates, holds_epochs, parse_day_numbers, parse_times, to_seconds
 from ringfence.errors import InputError
 from ringfence.series.notes import tell
 
@@ -21,6 +21,8 @@ LEAST_PROGRESS = 0.5  # of its steps' worth that a clock must get ahead, which a
 MOST_CLASHES = 0.25  # of the rows may repeat a time with another value; with more, the times are too coarse to use
 MOSTLY_EVEN = 0.8  # of a host's own steps are, even if it misses some readings
 INTERLEAVED = 0.05  # of the rows must have another host's row before their own next one
+ROUND_STEPS = np.array([1, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1200, 1800, 3600])  # seconds, as loggers use them
+STEP_ROUNDING = 0.01  # the share by which a step may differ from those, as a spreadsheet writes only so many digits
 OFFSET = r"(?i)(:\d\d(?:[.,]\d+)?) ?(?:z|[+-]\d\d(?::?\d\d)?)\s*$"  # of a time zone, after the time of day
 PART_OF_TIME = re.compile(r"(?i)day|dow|hour|minute|week|month")  # such a column comes round as regularly as a host
 
@@ -63,9 +65,18 @@ def find_clock(frame: pl.DataFrame) -> Clock | None:
     return None
 
 
-def read_clock(column: pl.Series) -> Clock:
-    """The times in a column of dates or of numbers."""
+def read_clock(column: pl.Series, counts_days: bool | None = None) -> Clock:
+    """The times in a column of dates or of numbers.
+
+    Whether numbers count days, as a spreadsheet's do, is told from their steps, unless `counts_days` says.
+    """
     dates = parse_times(column)
+    if dates is None and (days := parse_day_numbers(column)) is not None:
+        if counts_days is None and _steps_like_days(column):
+            tell(f"{column.name!r} is read as a spreadsheet's dates, as its steps are a round part of a day.")
+            counts_days = True
+        if counts_days:
+            dates = days.dt.round("1s")
     if dates is None and not column.dtype.is_numeric():
         raise InputError(f"{column.name!r} holds no times. Name a column of dates or of numbers.")
     ticks = column if dates is None else dates.dt.epoch("us")
@@ -80,6 +91,12 @@ def read_clock(column: pl.Series) -> Clock:
     elif holds_epochs(column):
         seconds = to_seconds(column).to_numpy()
     return Clock(column.name, since_first.cast(pl.Float64).to_numpy(), seconds, float(ticks.to_numpy().min()))
+
+
+def _steps_like_days(numbers: pl.Series) -> bool:
+    """A number such as 45,292.5 could count seconds too. Only a count of days goes in steps such as 1/288."""
+    steps = np.diff(np.unique(numbers.drop_nulls().to_numpy()))
+    return bool(len(steps) and np.isclose(np.median(steps) * DAY, ROUND_STEPS, rtol=STEP_ROUNDING).any())
 
 
 def _local(column: pl.Series, in_utc: pl.Series) -> pl.Series:

@@ -178,7 +178,7 @@ class WindowDetector:
         judge = self._new_judge(training, clean=True, may_have_habits=state.get("habits", False))
         panel = judge.panel
         if self.detector is not None:
-            _table_view_of(panel).fitted = self.detector
+            _table_view_of(panel).restore(self.detector)
         panel.calibrations = [Calibration.from_state(each) if each else None for each in state["calibrations"]]
         if state["views"] != _stored_views(panel) or len(panel.calibrations) != len(panel.views):
             raise InputError("The stored views are not those that this Ringfence uses. Fit the detector again.")

@@ -37,6 +37,7 @@ class Monitor:
         history = next(iter(judges.values())).sources[0]
         self._channels = history.channels
         self._time = None if history.times is None or not history.times.name else history.times.name
+        self._is_dated = history.seconds is not None
         self._passed_over: set[Key] = set()
         self._has_begun = False
         self.rows = 0
@@ -67,7 +68,7 @@ class Monitor:
             if rows.is_empty():
                 return []
             times = rows[find_column(self._time, rows.columns)]
-            clock = _from_1970(times)
+            clock = _from_1970(times, self._is_dated)
         values = as_numbers([rows[name] for name in self._channels])
 
         groups = rows_by_key(rows, self._fleet.names)
@@ -133,8 +134,11 @@ class Monitor:
         return named.select(pl.selectors.by_index(range(len(key))), *ALERT_COLUMNS)
 
 
-def _from_1970(times: pl.Series) -> Clock:
-    """The clock of a column of text, counted from the same origin in every batch."""
+def _from_1970(times: pl.Series, is_dated: bool) -> Clock:
+    """The clock of a column of text, counted from the same origin in every batch.
+
+    A few rows cannot show that their numbers count days, so that goes by whether the history `is_dated`.
+    """
     numbers = times.cast(pl.Float64, strict=False)
-    clock = read_clock(times if numbers.has_nulls() else numbers)
+    clock = read_clock(times if numbers.has_nulls() else numbers, counts_days=is_dated)
     return replace(clock, ticks=clock.ticks + clock.origin, origin=0.0)

@@ -13,6 +13,7 @@ from ringfence.detectors.base import Detector
 from ringfence.errors import InputError
 from ringfence.series.gaps import bridge
 from ringfence.series.reference import PARTS, Reference
+from ringfence.series.shape import LEAST_LIKENESS
 from ringfence.series.sliding import sliding_all
 from ringfence.series.views import View
 
@@ -58,6 +59,11 @@ class TableView(View):
     def fitted(self) -> Detector:
         """The detector, fitted on the whole reference."""
         return self._fit(*self._cut(self.reference.values))
+
+    def restore(self, fitted: Detector) -> None:
+        """Take a stored detector, and the length of the windows that it was fitted on."""
+        self.fitted = fitted
+        self.length = fitted.n_features_in_ // self.reference.values.shape[1]
 
     def _held_out_scores(self) -> np.ndarray:
         """Windows overlap, so random folds would leak. Alternate stretches are scored by what the others taught."""
@@ -125,7 +131,10 @@ def table_view(reference: Reference, detector: Any, window: int | None, hop: int
 
 
 def _main_period(reference: Reference) -> int:
-    """The lag at which the first channel is most like itself, after first ceasing to be."""
+    """The lag at which the first channel is most like itself, after first ceasing to be.
+
+    A channel that never comes round gets the shortest window, as long ones would all be unlike each other.
+    """
     values = reference.values[:, 0]
     known = np.isfinite(values)
     mean = values[known].mean() if known.any() else 0
@@ -135,4 +144,6 @@ def _main_period(reference: Reference) -> int:
     likeness = np.array([centred[lag:] @ centred[:-lag] for lag in lags])
     first_unlike = int(np.argmax(likeness < 0))
     most_like = first_unlike + int(likeness[first_unlike:].argmax())
+    if likeness[most_like] < LEAST_LIKENESS * (centred @ centred):
+        return SHORTEST_PERIOD
     return max(lags[most_like], SHORTEST_PERIOD)
