@@ -175,7 +175,8 @@ class Witness:
         if series.seconds is not None:
             step = self.judge.step or series.step
             return period(series.seconds[points.start], series.seconds[points.stop - 1], step)
-        first, end = series.positions([points.start, points.stop]).clip(max=len(series.points)).tolist()
+        first, end = series.positions([points.start, points.stop]).tolist()
+        # A gap has no rows of its own, and is named by those on either side.
         first, last = sorted([min(first, len(series.points) - 1), max(end - 1, 0)])
         if series.times is None:
             return f"at point {first:,}" if first == last else f"from point {first:,} to {last:,}"

@@ -1,4 +1,8 @@
-"""What a channel usually is at each time of day and week, and how its level moves from day to day."""
+"""What a channel usually is at each time of day and week, and how its level moves from day to day.
+
+A history of three days or more gets a calendar if that predicts its days better than none does. Each day is predicted
+from the others, so that it cannot vouch for itself.
+"""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple

@@ -1,4 +1,7 @@
-"""What is ordinary for a view, so that views can be compared, and the threshold that clean series stay under."""
+"""What is ordinary for a view, so that views can be compared, and the threshold that clean series stay under.
+
+This is for windows. The reference is cut into blocks, and a Gumbel distribution is fitted to their highest scores.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -24,7 +24,7 @@ def read_series(path: Path, columns: Sequence[str] = (), time: str | None = None
 def table_series(table: pl.DataFrame, name: str, columns: Sequence[str], time: str | None) -> Series:
     """As `read_series`, for the `table` that was read from the file called `name`."""
     with naming(name):
-        channels = [find_column(name, table.columns) for name in columns]
+        channels = [find_column(column, table.columns) for column in columns]
         without_repeats = list(dict.fromkeys(channels))
         return as_series(table, without_repeats, time)
 

@@ -96,14 +96,16 @@ class Fleet:
         if self.members and (new := [key for key in table.rows if key not in self.members]):
             tell(f"Not in the model, and so compared with themselves: {self._listed(new)}.")
         seconds = None if table.clock is None else table.clock.seconds
+        end = None if seconds is None else float(seconds.max())
 
         def scan_one(key: Key, series: Series) -> Scan:
             detector = replace(self.detector) if key not in self.members else self.members[key]
             detector.false_alarm_rate = self.detector.false_alarm_rate
             step = detector.judge.step if detector.judge else series.step
-            return detector.scan(series if end is None else series.until(end, step), top)
+            if end is not None:
+                series = series.until(end, step)
+            return detector.scan(series, top)
 
-        end = None if seconds is None else float(seconds.max())
         absent = [key for key in self.members if key not in table.rows]
         if absent and seconds is None:
             tell(f"In the model, and not in these rows: {self._listed(absent)}.")
@@ -126,7 +128,8 @@ class Fleet:
         if not keys or any(len(key) != len(by) for key in keys):
             raise InputError("The stored fleet is damaged. Fit it again.")
         stored = [member["detector"] for member in state["members"]]
-        detectors = map_series(WindowDetector.from_state, stored, len(stored[0]["training"][0]["values"]))
+        points = len(stored[0]["training"][0]["values"])
+        detectors = map_series(WindowDetector.from_state, stored, points)
         time = None if state["time"] is None else str(state["time"])
         self = cls(by, replace(detectors[0]), time=time, columns=list(map(str, state["columns"])))
         self.members = dict(zip(keys, detectors, strict=True))

@@ -56,7 +56,8 @@ def learn_forecaster(values: np.ndarray, wanders: bool) -> Forecaster | None:
     is_tame = _rows_within(rows, low - (high - low), high + (high - low))
     is_taught = is_tame if is_tame.mean() > 0.5 else np.full(len(rows), True)
     weights, constant = least_squares(rows, is_taught)
-    errors = abs(rows[:, -1] - np.einsum("ij,j", rows[:, :-1], weights) - constant)
+    forecasts = np.einsum("ij,j", rows[:, :-1], weights) + constant  # as `@`, without BLAS's threads
+    errors = abs(rows[:, -1] - forecasts)
     believable = SURPRISE * quantile(errors, USUAL_QUANTILE)
     is_unsurprising = is_taught & (errors <= believable)
     if 0 < is_unsurprising.sum() < is_taught.sum():

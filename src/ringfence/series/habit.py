@@ -1,4 +1,7 @@
-"""What one channel usually does: its level or its calendar, its noise, and how it goes on from point to point."""
+"""What one channel usually does: its level or its calendar, its noise, and how it goes on from point to point.
+
+Positive values with skewed noise, such as latencies, are judged in logarithms if that makes the noise more even.
+"""
 
 from dataclasses import dataclass, replace
 from math import log
@@ -9,9 +12,9 @@ import numpy as np
 from ringfence.series.calendar import Calendar, Outlook, learn_calendar
 from ringfence.series.forecast import Forecaster, learn_forecaster, least_squares
 from ringfence.series.quantiles import quantile, quantiles
+from ringfence.series.reference import SPREAD_QUANTILES
 from ringfence.series.shape import has_shape
 
-SPREAD_QUANTILES = (0.01, 0.99)  # they leave a channel's spikes out of its spread
 USUAL_QUANTILES = (0.025, 0.975)  # what reasons call usual
 RESOLUTION = 0.01  # of the spread: a smaller difference is no alarm, however regular the history is
 ROUNDING = 1e-12  # of a channel's size: the resolution of one that never varies
@@ -25,10 +28,13 @@ SKEW_QUANTILES = (0.05, 0.5, 0.95)
 SKEWED = 1.8  # times as far above the median as below it: such noise multiplies, as a latency's does
 LOWEST_SHARE = 0.01  # of a positive channel's lowest usual value: what 0 counts as in logarithms
 
-NEAR, FAR = 48, 3  # a channel is compared with itself 1/48 and 1/3 of its length later
+# To tell whether it wanders, a channel is compared with itself 1/48 and 1/3 of its length later.
+NEAR = 48
+FAR = 3
 WANDERING = 1.8  # times as different when far: a random walk has 4, and a channel that keeps to a level has 1
-PLAIN_MARGIN = 2.0  # a forecast without the calendar excuses a point only if it is so many times nearer
 MOST_SWINGS = 6  # a channel that comes back more often is a slow wave
+
+PLAIN_MARGIN = 2.0  # a forecast without the calendar excuses a point only if it is so many times nearer
 LEAST_NOISE = 0.3  # of the mean noise; the quietest hours are not taken to be quieter than this
 
 
@@ -153,6 +159,7 @@ def _learn_level(
 
 
 def _grain(known: np.ndarray) -> float:
+    """The least step between one value and the next, which is 1 for a count."""
     steps = abs(np.diff(known))
     steps = steps[steps > 0]
     return float(steps.min()) if len(steps) >= LEAST_CHANGES else 0.0

@@ -1,4 +1,9 @@
-"""The habits of all channels, and the limit of each of their views, learned from a history that may hold faults."""
+"""The habits of all channels, and the limit of each of their views, learned from a history that may hold faults.
+
+What passes a limit in the history is set aside, and all is learned again. A fault that recurs is still a fault, unless
+it is a *routine*, which comes many times at even intervals. One that comes at the same time on most days is simply
+part of the calendar.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -33,12 +38,14 @@ MOST_FAULTY = 0.5  # of the history may be set aside; past that, nothing is
 ROUTINE_COUNT = 12  # so many surprises at even intervals are a job that runs, and no faults
 ROUTINE_JITTER = 0.1  # of the usual interval, by which an even one may differ
 ROUTINE_SHARE = 0.7  # of the intervals are even; a real fault among them breaks some
-ROUTINE_MARGIN = 1.5  # times the routine's height is an alarm again
+ROUTINE_MARGIN = 1.5  # a leap that is so many times as high as the routine's is still an alarm
 QUIET_POWER = 3  # under its limit, a slow view says less than a forecast or a window does, so its score falls faster
 EDGE_SCORE = 0.5  # the least that a forecast scores at the edge of its ordinary errors
 CLEAR_DEPARTURE = 1.25  # times the usual departure: an event lasts at least while it stays this far out
-LULL_SECONDS = 1800  # alarms that are no further apart are one event,
-LONGEST_LULL = 60  # unless more points than this lie between them
+
+# Alarms with no more than a lull between them are one event.
+LULL_SECONDS = 1800
+LONGEST_LULL = 60  # points, however short a step is
 UNTIMED_LULL = LAGS  # points, where there are no dates: as far as a forecast looks back
 
 
@@ -65,7 +72,7 @@ class Habits:
     channels: dict[int, Habit]  # less those that have no values
     relations: dict[int, Relation]
     schedule: Schedule | None
-    history: int  # its points
+    history: int  # how many points they were learned from
     tails: dict[Sight, Tail] = field(default_factory=dict)
 
     @property
@@ -77,6 +84,7 @@ class Habits:
 
     def threshold(self, false_alarm_rate: float) -> float:
         """The score at which every view keeps to the rate. It is 1 at the usual rate."""
+        # A view whose limit is only its floor does not follow the rate.
         fitted = {sight: tail for sight, tail in self.tails.items() if tail.limit(0) > tail.least}
         scores = [self._scored(sight, np.array(tail.limit(false_alarm_rate))) for sight, tail in fitted.items()]
         return float(max(scores, default=1.0))
@@ -100,6 +108,7 @@ class Habits:
         return values
 
     def findings(self, signals: Iterable[Signal], readings: dict[int, Reading], size: int, skip: int = 0) -> Findings:
+        """For a series of `size` points. The first `skip` only lead up to the others, and are left out."""
         highest = np.full(size - skip, np.nan)
         spans = [np.zeros(0, SPAN)]
         sights: list[Sight] = []
@@ -154,6 +163,7 @@ class Habits:
         return np.where(scores < 1, scores**power, scores)
 
     def _highest_edge(self, sight: Sight) -> float:
+        """The departure at which a view's span goes on, however much higher its peak is."""
         habit = self.channels[sight.channel]
         if sight.name in (CALENDAR, USUAL):
             return max(CLEAR_DEPARTURE * max(-habit.usual[0], habit.usual[1]), habit.least_alarm)

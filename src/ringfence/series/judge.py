@@ -1,7 +1,19 @@
-"""All the views of one history together: the windows and, by default, the habits beside them."""
+"""All the views of one history together: the windows and, by default, the habits beside them.
+
+Start here. A *view* is one way of looking at a channel, and gives each point a score.
+
+- The *habits* (`habits.py`) set each point beside what a forecast, a calendar or the usual level expects of it.
+- The *windows* (`views.py`, `scoring.py`) set each stretch beside the other stretches of the history. By default, only
+  channels with a shape that no calendar explains get them.
+
+Scores are brought to one unit, in which 1 is the limit at the usual false-alarm rate, and a point's score is its
+highest. Each view also offers *spans*. Those above the threshold are *alarms*, and alarms that belong together make one
+*event*, which `explain.py` puts in words.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +52,7 @@ class Judge:
     sources: Sequence[Series]  # the history
     panel: Panel
     habits: Habits | None = None
-    counters: tuple[int, ...] = ()  # the channels that are
+    counters: tuple[int, ...] = ()  # the channels that only count up
     is_fault: np.ndarray | None = None  # points by channels: what the habits set aside in the history
     own_findings: Findings | None = None  # what the habits say of a series that is its own history
 
@@ -106,12 +118,7 @@ class Judge:
     def verdict(self, series: Series | None, false_alarm_rate: float, top: int | None = None) -> Verdict:
         """With None, the history itself is judged. Spans under the threshold make up the number `top`."""
         if self.habits is None:
-            scores, candidates = self.panel.score(None if series is None else series.values, top or EXACT_SPANS)
-            threshold = self.threshold(false_alarm_rate)
-            spans = distinct(candidates, len(scores), threshold, least=top or 0)
-            values = self.panel.reference.values if series is None else series.values
-            return Verdict(scores, threshold, spans, np.zeros(0, SPAN), self.panel.views, values, {})
-
+            return self._verdict_of_windows(series, false_alarm_rate, top)
         if series is None:
             assert self.own_findings is not None
             values = self.history
@@ -124,29 +131,31 @@ class Judge:
             findings = self.habits.findings(self.habits.signals(course, readings), readings, len(course.values), skip)
             for_windows = self.habits.without_spikes(course.values, readings)
             by_windows, window_spans = self.panel.score(for_windows, EXACT_SPANS, skip)
+
         threshold = self.threshold(false_alarm_rate)
         scores = np.fmax(findings.scores, self._beside_habits(by_windows))
         window_spans["score"] = self._beside_habits(window_spans["score"])
         window_spans["view"] += len(findings.sights)
+        views: list[View | Sight] = [*findings.sights, *self.panel.views]
 
+        as_events = partial(merged, gap=self.habits.same_event, is_restless=findings.is_restless)
         is_alarm = findings.spans["score"] > threshold
         alarms = findings.spans[is_alarm]
-        events = merged(alarms, self.habits.same_event, findings.is_restless)
-        candidates = np.concatenate([events, findings.spans[~is_alarm], window_spans])
-        # Spans of windows may yet join the events beside them, so there must be as many to spare as there are alarms.
-        least = top + int((candidates["score"] > threshold).sum()) if top else 0
-        spans = distinct(candidates, len(scores), threshold, least)
-        is_event = spans["score"] > threshold
-        spans = np.concatenate(
-            [merged(spans[is_event], self.habits.same_event, findings.is_restless), spans[~is_event]]
-        )
-        spans = spans[np.argsort(-spans["score"], kind="stable")]
-
+        events = as_events(alarms)
         # A forecast is surprised only when an event begins, yet all its points are anomalous.
         for start, end in events[["start", "end"]].tolist():
             np.fmax(scores[start:end], np.nextafter(threshold, np.inf), out=scores[start:end])
-        views: list[View | Sight] = [*findings.sights, *self.panel.views]
+
+        candidates = np.concatenate([events, findings.spans[~is_alarm], window_spans])
+        spans = _ranked_spans(candidates, len(scores), threshold, top, as_events)
         return Verdict(scores, threshold, spans, alarms, views, values, findings.readings)
+
+    def _verdict_of_windows(self, series: Series | None, false_alarm_rate: float, top: int | None) -> Verdict:
+        scores, candidates = self.panel.score(None if series is None else series.values, top or EXACT_SPANS)
+        threshold = self.threshold(false_alarm_rate)
+        spans = distinct(candidates, len(scores), threshold, least=top or 0)
+        values = self.panel.reference.values if series is None else series.values
+        return Verdict(scores, threshold, spans, np.zeros(0, SPAN), self.panel.views, values, {})
 
     def after(self, series: Series) -> Judge:
         """This judge, once the whole days of `series` have passed and moved the calendars' levels."""
@@ -175,6 +184,18 @@ class Judge:
                 seconds = np.concatenate([source.seconds[-self.lead :], gap_seconds, series.seconds])
                 return _course(reported, seconds, self.counters), len(reported) - len(series)
         return _course(series.values, series.seconds, self.counters), 0
+
+
+def _ranked_spans(
+    candidates: np.ndarray, size: int, threshold: float, top: int | None, as_events: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """One span for each event in a series of `size` points, highest first, and lower ones to make up the `top`."""
+    # Spans of windows may yet join the events beside them, so there must be as many to spare as there are alarms.
+    least = top + int((candidates["score"] > threshold).sum()) if top else 0
+    spans = distinct(candidates, size, threshold, least)
+    is_alarm = spans["score"] > threshold
+    spans = np.concatenate([as_events(spans[is_alarm]), spans[~is_alarm]])
+    return spans[np.argsort(-spans["score"], kind="stable")]
 
 
 def _course(reported: np.ndarray, seconds: np.ndarray | None, counters: Sequence[int]) -> Course:

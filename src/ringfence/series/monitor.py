@@ -46,7 +46,7 @@ class Monitor:
     @property
     def schema(self) -> Schema:
         """The columns that the rows need."""
-        texts = [*self._fleet.names, *filter(None, [self._time])]
+        texts = self._fleet.names if self._time is None else [*self._fleet.names, self._time]
         numbers = [Feature(name, "numeric") for name in self._channels]
         return Schema((*(Feature(name, "category") for name in texts), *numbers))
 
@@ -54,7 +54,9 @@ class Monitor:
     def latest(self) -> float | None:
         """How far the rows' own time has come."""
         seen = sorted(track.last_seen for track in self._tracks.values() if track.last_seen is not None)
-        return seen[-2 if len(seen) >= LEAST_FOR_SECOND_OPINION else -1] if seen else None
+        if len(seen) >= LEAST_FOR_SECOND_OPINION:
+            return seen[-2]
+        return seen[-1] if seen else None
 
     def add(self, rows: pl.DataFrame) -> list[pl.DataFrame]:
         """The alerts that these rows raise."""

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 ROWS_PER_CHANNEL = 50  # that the history must have, or a relation would be chance
-TAME_QUANTILE = 0.98  # a row teaches nothing if a channel is further out
-TAME_MARGIN = 2.0  # than so many times this quantile
+# A row teaches nothing if a channel is further out than so many times this quantile of its departures.
+TAME_QUANTILE = 0.98
+TAME_MARGIN = 2.0
 CLOSE = 0.1  # the share of a channel's variance that the others may leave unexplained
 RIDGE = 1e-6  # it keeps channels that are exact copies solvable
 

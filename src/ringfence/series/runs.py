@@ -11,11 +11,12 @@ from ringfence.series.quantiles import quantile
 LEAST_STUCK = 24  # points; rounded readings that move slowly give fewer equal ones by chance
 LEAST_SILENCE = 4.5  # points; a few readings are often dropped or late
 TOO_LONG = 4  # times a run that the history shows to be ordinary
-ORDINARY_QUANTILE = 0.98  # of the points lie in ordinary runs
-ORDINARY_COUNT = 3  # and a length is ordinary only if the history has so many runs of it
+ORDINARY_QUANTILE = 0.98  # this share of the points lie in ordinary runs
+ORDINARY_COUNT = 3  # a length is ordinary only if the history has so many runs of it
 
 SCHEDULE_SLOT = 300  # seconds; opening hours are no finer
-SCHEDULE_DAYS = (2, 8 * WEEK)  # the least that show a schedule, and the latest that it is taken from
+LEAST_DAYS = 2  # fewer show no schedule
+LATEST_DAYS = 8 * WEEK  # a schedule is taken from so many days at the end of the history
 
 
 def stuck_lengths(values: np.ndarray) -> np.ndarray:
@@ -49,11 +50,10 @@ class Schedule:
     @classmethod
     def of(cls, seconds: np.ndarray, step: float) -> Schedule:
         """From the `seconds` at which there were readings."""
-        least_days, most_days = SCHEDULE_DAYS
         per_day = slots_per_day(max(step, SCHEDULE_SLOT))
-        if step > LONGEST_STEP or np.ptp(seconds) < least_days * DAY:
+        if step > LONGEST_STEP or np.ptp(seconds) < LEAST_DAYS * DAY:
             return cls(np.full((WEEK, per_day), True), step)
-        slots = Slots.of(seconds[seconds > seconds.max() - most_days * DAY], per_day)
+        slots = Slots.of(seconds[seconds > seconds.max() - LATEST_DAYS * DAY], per_day)
         cells = slots.day * per_day + slots.slot
         seen = cells.min() + np.flatnonzero(np.bincount(cells - cells.min()))  # each once, in order
 

@@ -18,7 +18,7 @@ from ringfence.series.views import View
 # A view's scores are divided by a discount: its second peak against the ordinary, to a power and within bounds.
 DISCOUNT_POWER = 2 / 3  # below 1, so that a view with two real anomalies keeps some of their height
 LEAST_DISCOUNT = 0.7  # a view with one clear peak counts for only a little more
-MOST_DISCOUNT = 3.0  # and strong anomalies still pass the threshold, however many there are
+MOST_DISCOUNT = 3.0  # strong anomalies still pass the threshold, however many there are
 
 POINTS_AT_ONCE = 2_000_000  # over all the views in progress, so that memory does not grow with the number of cores
 LEAST_VIEWS_AT_ONCE = 2  # so that even the longest series is not left to one core

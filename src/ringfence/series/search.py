@@ -21,7 +21,7 @@ ALL_PAIRS = 2_500_000_000  # up to so many pairs of windows, all are compared: 5
 LEAST_SAMPLE = 2048  # windows of the reference that every window meets, however long the series
 
 HASTE = 40  # a hasty search compares so many times fewer: all pairs up to 8,000 points
-FEW_PARTS = 3  # and samples every third part
+FEW_PARTS = 3  # it takes its sample from every third part
 STANDING_OUT = 4.0  # a suspect is so many times as far above the median block as the upper quartile is
 LEAST_BLOCK = 128  # windows that are searched together; fewer would not repay the cost of a tile's first row
 ROUND_COST = 200  # what a round of ranking costs for each window, in pairs

@@ -83,6 +83,7 @@ def _covering_means(scores: np.ndarray, window: int) -> tuple[np.ndarray, np.nda
             is_scored[margin + start] = 1
     means = np.empty(len(scores) + margin)
     counts = np.empty(len(scores) + margin)
+    # A bare constant would have Numba compile `_slide` anew for it.
     _slide(np.int64(SUM), known_scores, window, means)
     _slide(np.int64(SUM), is_scored, window, counts)
     for point in range(len(means)):

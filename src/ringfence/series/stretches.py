@@ -75,8 +75,9 @@ class Matcher:
         seconds, step = joined_seconds(self.sources), self.sources[0].step
         if seconds is None or step is None or self.series.seconds is None or len(searched) < width:
             return self.match(points, channel)
-        apart = (seconds[first:][: len(searched) - width + 1] - self.series.seconds[points.start] + DAY / 2) % DAY
-        starts = np.flatnonzero(abs(apart - DAY / 2) <= step / 2)
+        start_times = seconds[first : first + len(searched) - width + 1]
+        past_time_of_day = (start_times - self.series.seconds[points.start]) % DAY
+        starts = np.flatnonzero(np.minimum(past_time_of_day, DAY - past_time_of_day) <= step / 2)
         stretches = sliding_window_view(bridge(searched, width), width)[starts]
         distances = ((stretches - expected[points]) ** 2).sum(axis=1)
         if not np.isfinite(distances).any():

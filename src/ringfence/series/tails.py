@@ -1,4 +1,8 @@
-"""How high a view's scores go by chance, told from quantiles, which a few faults in the history cannot move."""
+"""How high a view's scores go by chance, told from quantiles, which a few faults in the history cannot move.
+
+The scores are taken to follow Student's t. A quantile near their *body* gives its scale, and one at their *edge* shows
+how heavy its tail is. The limit is the score that a clean series as long as the history seldom passes.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,27 +18,31 @@ USUAL_RATE = 0.01  # the false-alarm rate at which every view's limit is a score
 BODY = 0.2  # the share of the scores above the lower quantile
 FREEDOMS = np.geomspace(15, 2, 64)  # of Student's t, from the lightest tail that real noise has to the heaviest
 
-# Single points.
-SEEN_ABOVE = 20  # scores lie above the higher quantile, so that it is steady
-LEAST_SHARE = 0.005  # but at least this share, as faults must be rarer
-ERROR_SHARE = 0.02  # or this of a forecast's errors, where a metric with many incidents has them
-MOST_SHARE = 0.05  # and at most this, as the body must be well below
+# The edge of single points' scores is a quantile. The share of them above it is chosen within bounds.
+SEEN_ABOVE = 20  # scores should lie above it, so that it is steady
+LEAST_SHARE = 0.005  # faults must be rarer than the share
+ERROR_SHARE = 0.02  # the least share of a forecast's errors, as a metric with many incidents has more large ones
+MOST_SHARE = 0.05  # the body must lie well below the edge
 DOUBT = 0.15  # the ratio of the quantiles is raised by DOUBT / sqrt(scores above), as it may be low by chance
-STORM_BLOCKS = 16  # stretches of the history, of which
-MOST_STORMS = 3  # so many may be long faults, if each holds
-STORM = 8  # so many times its part of the highest scores,
-LEAST_PART = 2  # which is taken to be at least so many, as fewer crowd together by chance
+
+# A storm is a stretch of the history with far more than its part of the highest scores. It is left out, as a fault.
+STORM_BLOCKS = 16  # the stretches that the history is cut into
+MOST_STORMS = 3
+STORM = 8  # times a stretch's part
+LEAST_PART = 2  # scores; fewer crowd together by chance
+
+# Noise comes in spells if some stretches have more high scores than others, by more than chance explains.
 SPELL = 64  # points, over which the noise is taken to be steady
-LEAST_SPELLS = 16  # that it takes to tell whether it is
-MOST_DEVIATIONS = 3  # standard ones: chance explains no more
+LEAST_SPELLS = 16  # with fewer stretches, there is no telling
+MOST_DEVIATIONS = 3  # chance explains no more standard deviations than this
 SPELL_FREEDOM = 10.0  # the tail of noise that comes in spells, as on service metrics
 
 # Averages.
 BLOCKS = 32  # the means of so many stretches show how slowly a channel moves
 STRETCHES_PER_FREEDOM = 6  # a history of few independent stretches has not shown all that is normal
 CHANCES_PER_STRETCH = 3  # overlapping averages get so many tries at each independent stretch
-COMMON = 0.95  # an average that reaches this quantile is too common to be a fault,
-COMMON_MARGIN = 1.25  # and so is one this many times as high
+COMMON = 0.95  # an average that reaches this quantile is too common to be a fault
+COMMON_MARGIN = 1.25  # the limit is at least so many times that quantile
 TILTS = np.geomspace(0.05, 30, 40)  # the exponents that Chernoff's bound tries, for points of size 1 at most
 CHERNOFF_SLACK = 10  # about how many times the bound overstates a chance this far out
 BINS = 65  # odd, so that 0 is the middle of one
@@ -100,8 +108,9 @@ def _come_in_spells(is_high: np.ndarray) -> bool:
 def _without_storms(sizes: np.ndarray) -> np.ndarray:
     """The sizes, less the few stretches that hold far more than their part of the very highest."""
     share = _edge_share(len(sizes), LEAST_SHARE)
-    short, longer_blocks = divmod(len(sizes), STORM_BLOCKS)
-    block = np.repeat(np.arange(STORM_BLOCKS), short + (np.arange(STORM_BLOCKS) < longer_blocks))
+    block_size, left_over = divmod(len(sizes), STORM_BLOCKS)
+    blocks = np.arange(STORM_BLOCKS)
+    block = np.repeat(blocks, block_size + (blocks < left_over))  # of each point
     for storms in range(MOST_STORMS):
         counts = np.bincount(block[sizes > quantile(sizes, 1 - share)], minlength=STORM_BLOCKS)
         if counts.max() <= STORM * max(counts.sum() / (STORM_BLOCKS - storms), LEAST_PART):

@@ -15,7 +15,8 @@ from ringfence.series.notes import gathering_notes
 from ringfence.series.runs import LEAST_SILENCE
 from ringfence.series.signals import SILENCE
 
-KEPT_LEADS = 2  # the rows kept, in the judge's leads: windows need one to lead up to the other, which may still change
+# The rows kept, in the judge's leads. The scores of the last lead may still change, and the one before bears on them.
+KEPT_LEADS = 2
 
 
 class Outcome(NamedTuple):
@@ -56,29 +57,30 @@ class Track:
 
     def add(self, clock: Clock, values: np.ndarray, times: pl.Series) -> Outcome:
         """Take in some rows. The `clock` must count from the same origin each time."""
-        late_rows = 0
-        if self._is_awaited:
-            self._clock, self._values, self._times = None, self._values[:0], self._times[:0]
+        if self._is_awaited:  # the row that stood in for the first is dropped
+            self._clock = None
+            self._values = self._values[:0]
+            self._times = self._times[:0]
             self._is_awaited = False
         earlier = len(self._values)
-        if self._clock is not None:
-            if earlier >= KEPT_LEADS * self._judge.lead:  # what came before those rows is forgotten
-                is_timely = clock.ticks >= self._clock.ticks[0]
-                late_rows = int((~is_timely).sum())
-                clock, values, times = clock.at(is_timely), values[is_timely], times.filter(is_timely)
-            clock = self._clock.followed_by(clock)
-        order = np.argsort(clock.ticks, kind="stable")
-        self._clock = clock.at(order)
-        self._values = np.concatenate([self._values, values])[order]
-        self._times = pl.concat([self._times, times.cast(pl.String)]).gather(order)
+        most_kept = KEPT_LEADS * self._judge.lead
+        is_timely = np.full(len(values), True)
+        if self._clock is not None and earlier >= most_kept:  # what came before the rows that are kept is forgotten
+            is_timely = clock.ticks >= self._clock.ticks[0]
+
+        clock = clock.at(is_timely)
+        self._clock = clock if self._clock is None else self._clock.followed_by(clock)
+        self._values = np.concatenate([self._values, values[is_timely]])
+        self._times = pl.concat([self._times, times.filter(is_timely).cast(pl.String)])
+        self._keep(np.argsort(self._clock.ticks, kind="stable"))
+        count = len(self._values)
 
         series = self._series()
         series.require_pace(self._judge.step)
-        events = self._new_events(series, first_new=series.sorted_points[min(earlier, len(order) - 1)])
+        events = self._new_events(series, first_new=series.sorted_points[min(earlier, count - 1)])
         self._pass_days(series)
-        kept = np.arange(len(order))[-KEPT_LEADS * self._judge.lead :]
-        self._clock, self._values, self._times = self._clock.at(kept), self._values[kept], self._times[kept]
-        return Outcome(events, late_rows)
+        self._keep(np.arange(count)[-most_kept:])
+        return Outcome(events, late_rows=int((~is_timely).sum()))
 
     def wait(self, now: float) -> pl.DataFrame | None:
         """Any silence that has become an event by `now`, which is in the rows' own seconds."""
@@ -90,6 +92,13 @@ class Track:
         self._looked_at = now
         series = self._series()
         return self._new_events(series.until(now, step), first_new=len(series))
+
+    def _keep(self, rows: np.ndarray) -> None:
+        """Keep only these rows, in this order."""
+        assert self._clock is not None
+        self._clock = self._clock.at(rows)
+        self._values = self._values[rows]
+        self._times = self._times[rows]
 
     def _series(self) -> Series:
         assert self._clock is not None

@@ -1,4 +1,9 @@
-"""The views of a series: each looks at one channel through windows of one length, and scores every window."""
+"""The views of a series: each looks at one channel through windows of one length, and scores every window.
+
+The automatic lengths double from 8, up to a sixteenth of the reference. A window is never compared with one that it
+overlaps. Without training data, the distance is to the second nearest eighth of the series, so that twin anomalies do
+not excuse each other.
+"""
 
 import logging
 from dataclasses import dataclass
@@ -23,12 +28,11 @@ SYMBOL_LENGTHS = (2, 4, 8, 16)  # one wrong symbol already shows, so these start
 LEAST_WINDOWS = 16
 FALLBACK_WINDOWS = 4  # a reference too short for any length gets one that it holds so many times
 DETAIL = 32  # the automatic views average a longer window down to this many points, which saves most of the time
-PHASES = 4  # and meet the reference at so many offsets within each average, so that like windows nearly line up
+PHASES = 4  # they meet the reference at so many offsets within each average, so that like windows nearly line up
 
 # The pairs of windows that the search may compare to make the top spans exact.
 CHOSEN_BUDGET = 5e10  # for a view that the user chose, whose spans should be exact
 AUTOMATIC_BUDGET = 1e9  # for each of the dozens of automatic ones
-
 HASTY_BUDGET = 1e8  # for each of the default's, which must be quick
 
 # A view's *resolution* keeps a perfectly regular reference from making an alarm of every tiny difference.

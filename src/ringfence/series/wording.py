@@ -8,8 +8,8 @@ from typing import NamedTuple
 from ringfence._support.wording import first_few
 from ringfence.data.times import DAY
 
-DIGITS = 3  # that a figure has at least
-GAP_DIGITS = 2  # and so many of the difference that it is there to show
+DIGITS = 3  # a figure has at least so many
+GAP_DIGITS = 2  # it also has so many digits of the difference that it is there to show
 PLAIN_SIZES = (1e-5, 1e15)  # numbers outside them are written with an exponent
 UNITS = (("d", DAY), ("h", 3600), ("min", 60), ("s", 1))
 MOST_CLAUSES = 3  # in a reason; more would not be read
