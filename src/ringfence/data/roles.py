@@ -66,9 +66,9 @@ def is_whole(values: pl.Series) -> bool:
 def is_sorted_measure(column: pl.Series) -> bool:
     """Whether the table was sorted by this column, so that the order of its rows is not that of time."""
     values = present(column)
-    if not values.dtype.is_numeric() or values.n_unique() < 3:
+    if not (values.dtype.is_numeric() and _is_sorted(values)):
         return False
-    return _is_sorted(values) and not _counts_evenly(values)
+    return values.n_unique() >= 3 and not _counts_evenly(values)
 
 
 def _by_name(values: pl.Series) -> str | None:
