@@ -68,7 +68,8 @@ class Detector(OutlierEstimator):
 
     def _fit_and_score(self, points: np.ndarray, negatives: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """`_fit`, and each point's score by a model that has not seen it; NaN where there is none."""
-        scores, fold = np.empty(len(points)), rng.permutation(len(points)) % FOLDS
+        scores = np.empty(len(points))
+        fold = rng.permutation(len(points)) % FOLDS
         for held in (fold == number for number in np.unique(fold)):
             other = copy.copy(self)
             other._fit(points[~held], negatives, rng)
@@ -101,7 +102,8 @@ class Detector(OutlierEstimator):
         schema = schema or Schema.infer(X)
         matrix, negatives = _part(schema.encode(X), y)
         rng = np.random.default_rng(self.random_state)
-        self.schema_, self.n_features_in_ = schema, len(schema.features)
+        self.schema_ = schema
+        self.n_features_in_ = len(schema.features)
         if self.contamination:
             self._learn(
                 matrix[ordinary_rows(matrix, schema, self.contamination, bool(self.scale), rng)], negatives, rng
@@ -126,7 +128,8 @@ class Detector(OutlierEstimator):
         self._recent = None
         self.encoding_, among_others = Encoding.fit(matrix, self.schema_, bool(self.scale))
         chosen = self._rows_to_learn(matrix, rng)
-        learned, raw = matrix[chosen], self._takes_raw_points
+        learned = matrix[chosen]
+        raw = self._takes_raw_points
         scores = self._fit_and_score(self.encoding_.points(learned, raw), self.encoding_.points(negatives, raw), rng)
         known = ~np.isnan(scores)
         if not known.all():
@@ -171,7 +174,8 @@ class Detector(OutlierEstimator):
         Rows that are close in time are alike, and vouch for each other as the rows of a later period cannot. So these
         scores are higher than those of the fit, and the ceiling rises to them.
         """
-        scores, novelty = np.empty(len(matrix)), np.zeros((len(matrix), 2))
+        scores = np.empty(len(matrix))
+        novelty = np.zeros((len(matrix), 2))
         learned = np.flatnonzero(trusted)[self._rows_to_learn(matrix[trusted], rng)]
         known = self.encoding_.points(matrix[learned], self._takes_raw_points)
         for period in np.unique(periods):
@@ -292,9 +296,11 @@ class Detector(OutlierEstimator):
         self.schema_ = Schema.from_state(state["schema"])
         self.n_features_in_ = len(self.schema_.features)
         self.encoding_ = Encoding.from_state(state["encoding"], self.schema_)
-        calibration, (keys, scores) = state["calibration"], state["ledger"]
+        calibration = state["calibration"]
+        keys, scores = state["ledger"]
         self.calibration_ = np.sort(stored_array(calibration["scores"], np.float64, None))
-        self.spread_, self.ceiling_ = float(calibration["spread"]), float(calibration["ceiling"])
+        self.spread_ = float(calibration["spread"])
+        self.ceiling_ = float(calibration["ceiling"])
         require(
             len(self.calibration_) and self.spread_ >= 0 and not np.isnan([self.calibration_[-1], self.ceiling_]).any()
         )

@@ -92,7 +92,8 @@ class Encoding:
             matrix = matrix.copy()
             for index, feature in self._nominal:
                 matrix[:, index] = feature.levels(matrix[:, index])
-        points, novelty = np.zeros((len(matrix), self.width)), np.zeros((len(matrix), 2))
+        points = np.zeros((len(matrix), self.width))
+        novelty = np.zeros((len(matrix), 2))
         tables = self._layout, self.ranges, self.medians, self.slots
 
         def encode_block(block: slice) -> bool:
@@ -142,7 +143,8 @@ def _slots(matrix: np.ndarray, schema: Schema, number_counts: np.ndarray, width:
     is_lonely = list(number_counts == 1)
     has_gaps = np.count_nonzero(number_counts, axis=1) > 1
     for index in schema.name_order():
-        feature, counts = schema.features[index], number_counts[index]
+        feature = schema.features[index]
+        counts = number_counts[index]
         if feature.is_nominal:
             pooled = _pooled(feature)
             counts = np.bincount(feature.levels(matrix[:, index]), minlength=len(pooled))

@@ -36,7 +36,8 @@ class OutlierEstimator(OutlierMixin, BaseEstimator):
         check_is_fitted(self)
         X = as_table(X)
         if isinstance(X, np.ndarray) and X.shape[1] != self.n_features_in_:
-            name, expected = type(self).__name__, self.n_features_in_
+            name = type(self).__name__
+            expected = self.n_features_in_
             raise InputError(f"X has {X.shape[1]} features, but {name} is expecting {expected} features as input.")
         return -self.anomaly_score(X)
 

@@ -71,7 +71,8 @@ class IsolationForest(Detector):
         size = min(self.max_samples, len(points))
         depth = size if self.full_depth else ceil(log2(size))
         growth = grow(points, self.encoding_.axes, self.n_estimators, size, depth, rng)
-        self.columns_, self.values_ = growth.columns, growth.values
+        self.columns_ = growth.columns
+        self.values_ = growth.values
         self.typical_length_ = float(typical_lengths(size)[-1]) or 1.0
         self._trees = Trees(self.columns_, self.values_, self.encoding_.axes)
         return growth

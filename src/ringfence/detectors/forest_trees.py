@@ -15,6 +15,8 @@ LEAF = -1
 ROWS = 512  # rows that pass through a tree together
 _TURNED_ROWS = 64  # rows that stay in the nearest cache while they are turned into columns
 FEW_ROWS = 30  # fewer are quicker one by one
+# A node that waits to be grown: where its members start and stop, its depth, and how many columns may still vary.
+_START, _STOP, _DEPTH, _VARYING = range(4)
 
 
 class Growth(NamedTuple):
@@ -31,12 +33,15 @@ def typical_lengths(most: int) -> np.ndarray:
 
 def grow(points: np.ndarray, axes: np.ndarray, count: int, size: int, depth: int, rng: np.random.Generator) -> Growth:
     """`count` trees of at most `depth`, on `size` points each. `axes` are the encoding's."""
-    members, lengths = np.empty((count, size), np.int64), np.empty((count, size))
-    seeds, typical = rng.integers(2**63, size=count, dtype=np.uint64), typical_lengths(size)
+    members = np.empty((count, size), np.int64)
+    lengths = np.empty((count, size))
+    seeds = rng.integers(2**63, size=count, dtype=np.uint64)
+    typical = typical_lengths(size)
 
     def grow_some(block: slice) -> tuple[np.ndarray, np.ndarray]:
         room = 2 * members[block].size
-        columns, values = np.empty(room, np.int32), np.empty(room)
+        columns = np.empty(room, np.int32)
+        values = np.empty(room)
         used = _grow(points, axes, seeds[block], depth, typical, columns, values, members[block], lengths[block])
         return columns[:used], values[:used]
 
@@ -48,12 +53,14 @@ class Trees:
     """A forest, ready to score. It compares in float32, but from each axis's origin and in units of its span."""
 
     def __init__(self, columns: np.ndarray, values: np.ndarray, axes: np.ndarray) -> None:
-        origin, gain = axes[:, 0].copy(), 1 / axes[:, 2]
+        origin = axes[:, 0].copy()
+        gain = 1 / axes[:, 2]
         require(len(columns) and columns.min() >= LEAF and columns.max() < len(origin))
         rights, slots, roots = np.zeros((3, len(columns)), np.int64)
         self.count = _link(columns, rights, slots, roots)
         require(self.count)
-        self._slots, self._height = slots, int(slots.max()) + 1
+        self._slots = slots
+        self._height = int(slots.max()) + 1
         with np.errstate(over="ignore"):
             narrow = np.where(columns == LEAF, values, (values - origin[columns]) * gain[columns]).astype(np.float32)
         self._arrays = origin, gain, np.append(roots[: self.count][::-1], len(columns)), columns, narrow, rights
@@ -102,12 +109,16 @@ def _grow(
     lengths: np.ndarray,
 ) -> int:
     count, width = points.shape
-    size, node = members.shape[1], 0
-    state, held = np.empty(1, np.uint64), np.empty(size)
-    pending = np.empty((size + 1, 4), np.int64)  # first member, last + 1, depth, and how many columns may still vary
-    taken, varying = np.zeros(count, np.uint8), np.empty(width, np.int64)
+    size = members.shape[1]
+    node = 0
+    state = np.empty(1, np.uint64)
+    held = np.empty(size)
+    pending = np.empty((size + 1, 4), np.int64)
+    taken = np.zeros(count, np.uint8)
+    varying = np.empty(width, np.int64)
     for tree in range(len(seeds)):
-        state[0], rows = seeds[tree], members[tree]
+        state[0] = seeds[tree]
+        rows = members[tree]
         for place in range(size):  # Floyd's sampling without replacement
             top = count - size + place
             row = int(_random(state) * (top + 1))
@@ -117,10 +128,16 @@ def _grow(
             taken[rows[place]] = 0
         for column in range(width):
             varying[column] = column
-        pending[0, 0], pending[0, 1], pending[0, 2], pending[0, 3] = 0, size, 0, width
+        pending[0, _START] = 0
+        pending[0, _STOP] = size
+        pending[0, _DEPTH] = 0
+        pending[0, _VARYING] = width
         top = 0
         while top >= 0:
-            start, stop, depth, left = pending[top, 0], pending[top, 1], pending[top, 2], pending[top, 3]
+            start = pending[top, _START]
+            stop = pending[top, _STOP]
+            depth = pending[top, _DEPTH]
+            left = pending[top, _VARYING]
             low = high = 0.0
             while low == high and left and stop - start > 1 and depth < limit:
                 pick = int(_random(state) * left)
@@ -128,12 +145,15 @@ def _grow(
                 low, high = np.inf, -np.inf
                 for place in range(np.uint64(start), np.uint64(stop)):  # unsigned, so no test for negative indices
                     value = held[place] = points[np.uint64(rows[place]), np.uint64(column)]
-                    low, high = value if value < low else low, value if value > high else high
+                    low = value if value < low else low
+                    high = value if value > high else high
                 if low == high:
                     left -= 1
-                    varying[pick], varying[left] = varying[left], column
+                    varying[pick] = varying[left]
+                    varying[left] = column
             if low == high:
-                columns[node], values[node] = LEAF, depth + typical[stop - start]
+                columns[node] = LEAF
+                values[node] = depth + typical[stop - start]
                 for place in range(np.uint64(start), np.uint64(stop)):
                     lengths[tree, place] = values[node]
                 top -= 1
@@ -144,9 +164,14 @@ def _grow(
                 for place in range(np.uint64(start), np.uint64(stop)):
                     rows[place], rows[middle] = rows[middle], rows[place]
                     middle += np.uint64(held[place] <= cut)
-                pending[top, 0], pending[top, 2], pending[top, 3] = middle, depth + 1, left
+                pending[top, _START] = middle
+                pending[top, _DEPTH] = depth + 1
+                pending[top, _VARYING] = left
                 top += 1
-                pending[top, 0], pending[top, 1], pending[top, 2], pending[top, 3] = start, middle, depth + 1, left
+                pending[top, _START] = start
+                pending[top, _STOP] = middle
+                pending[top, _DEPTH] = depth + 1
+                pending[top, _VARYING] = left
             node += 1
     return node
 
@@ -215,7 +240,8 @@ def _sweep(
     def pick(condition: bool, chosen: float, otherwise: float) -> float:  # reads both, so that no load needs a mask
         return chosen if condition else otherwise
 
-    narrow, results = np.empty((len(origin), ROWS), np.float32), np.empty((height, ROWS), np.float32)
+    narrow = np.empty((len(origin), ROWS), np.float32)
+    results = np.empty((height, ROWS), np.float32)
     for first in range(0, len(points), ROWS):
         count = min(ROWS, len(points) - first)
         for start in range(0, count, _TURNED_ROWS):
@@ -228,9 +254,13 @@ def _sweep(
             for node in range(starts[tree + 1] - 1, starts[tree] - 1, -1):
                 if columns[node] == LEAF:
                     continue
-                tested, cut, slot = np.uint64(columns[node]), values[node], np.uint64(slots[node])
-                left, right = np.uint64(node + 1), np.uint64(rights[node])
-                left_slot, right_slot = np.uint64(slots[left]), np.uint64(slots[right])
+                tested = np.uint64(columns[node])
+                cut = values[node]
+                slot = np.uint64(slots[node])
+                left = np.uint64(node + 1)
+                right = np.uint64(rights[node])
+                left_slot = np.uint64(slots[left])
+                right_slot = np.uint64(slots[right])
                 low, high = values[left], values[right]
                 if columns[left] == LEAF and columns[right] == LEAF:
                     for row in range(lanes):
@@ -245,6 +275,7 @@ def _sweep(
                     for row in range(lanes):
                         low, high = results[left_slot, row], results[right_slot, row]
                         results[slot, row] = high if narrow[tested, row] > cut else low
-            stump, length = columns[starts[tree]] == LEAF, values[starts[tree]]
+            stump = columns[starts[tree]] == LEAF
+            length = values[starts[tree]]
             for row in range(np.uint64(count)):
                 totals[np.uint64(first) + row] += pick(stump, length, results[0, row])

@@ -161,7 +161,8 @@ def _relative(
         for column in range(len(offset)):
             offset[column] = 0.0
         for rank in range(len(weights)):
-            neighbour, weight = neighbours[row, rank], weights[rank]
+            neighbour = neighbours[row, rank]
+            weight = weights[rank]
             distance += weight * distances[row, rank]
             local_spacing += weight * spacing[neighbour]
             for column in range(len(offset)):

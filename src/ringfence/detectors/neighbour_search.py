@@ -193,10 +193,12 @@ def _measure_boxes(query: np.ndarray, lows: np.ndarray, highs: np.ndarray, tile_
                     + _square_to_range(third, lows, highs, start + 2 * TILE + lane)
                     + _square_to_range(fourth, lows, highs, start + 3 * TILE + lane)
                 )
-    closest, least = 0, squares[0]
+    closest = 0
+    least = squares[0]
     for tile in range(tile_count):
         if squares[tile] < least:
-            closest, least = tile, squares[tile]
+            closest = tile
+            least = squares[tile]
     return closest
 
 

@@ -63,7 +63,8 @@ class _Rebuilder(Detector):
     def _fit_and_score(self, points: np.ndarray, negatives: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if len(points) < FEW_ROWS:
             return super()._fit_and_score(points, negatives, rng)
-        scores, held_out = np.full(len(points), np.nan), self._train(points, rng)
+        scores = np.full(len(points), np.nan)
+        held_out = self._train(points, rng)
         scores[held_out] = self._score(points[held_out])
         return scores
 
@@ -97,7 +98,8 @@ class _Rebuilder(Detector):
         return ((points.clip(-LARGEST, LARGEST) - self.origin_) / self.unit_).clip(-LARGEST, LARGEST)
 
     def _score(self, points: np.ndarray) -> np.ndarray:
-        network, scores = Network(self.encoder_, self.decoder_, self.noise_), np.empty(len(points))
+        network = Network(self.encoder_, self.decoder_, self.noise_)
+        scores = np.empty(len(points))
 
         def score(block: slice) -> None:
             scores[block] = network.loss(np, self._standard(points[block]))

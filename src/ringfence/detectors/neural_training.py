@@ -31,11 +31,16 @@ def train(
 
     Stops after `patience` epochs without progress, and halves the learning rate on the way there.
     """
-    rows, held_out = rows.astype(np.float32), held_out.astype(np.float32)
+    rows = rows.astype(np.float32)
+    held_out = held_out.astype(np.float32)
     # Adam starts from zeros. Making them in NumPy spares compiling a program for each.
     state = jax.tree.map(lambda like: np.zeros(like.shape, like.dtype), jax.eval_shape(_OPTIMISER.init, network))
-    steps, code = -(-len(rows) // batch_size), len(network.decoder[0]) - 1
-    best, losses, to_beat, stalled = network, [], np.inf, 0
+    steps = -(-len(rows) // batch_size)
+    code = len(network.decoder[0]) - 1
+    best = network
+    losses = []
+    to_beat = np.inf
+    stalled = 0
     with task("Training the network", epochs) as advance:
         for _ in range(epochs):
             order = np.resize(rng.permutation(len(rows)), (steps, batch_size))  # the last batch wraps round

@@ -45,7 +45,8 @@ def finite_medians(groups: np.ndarray) -> np.ndarray:
     is_finite = np.isfinite(groups)
     ordered = np.ascontiguousarray(np.where(is_finite, groups, np.inf))
     ordered.sort()
-    counts, rows = is_finite.sum(axis=1), np.arange(len(groups))
+    counts = is_finite.sum(axis=1)
+    rows = np.arange(len(groups))
     return ordered[rows, (counts - 1) // 2] / 2 + ordered[rows, counts // 2] / 2
 
 

@@ -69,7 +69,8 @@ class _OneClass(Detector):
     @property
     def support_vectors_(self) -> np.ndarray:
         """The distinct training rows that have weight, encoded and scaled: first the numbers, in the table's order."""
-        vectors, numbers = self.vectors_ + self.origin_, np.argsort(self.encoding_.numeric)
+        vectors = self.vectors_ + self.origin_
+        numbers = np.argsort(self.encoding_.numeric)
         return np.c_[vectors[:, numbers], vectors[:, len(numbers) :]]
 
     def places(self, X: Rows) -> np.ndarray:
@@ -98,7 +99,9 @@ class _OneClass(Detector):
         problem, solution, distinct, twins = self._solve(points, negatives)
         if problem.is_free(solution.weights).sum() > LARGEST_SET:
             # Too many rows lie on the sphere to invert their kernel matrix, and so enough to hold a fifth out.
-            held, other, scores = rng.random(len(points)) < 0.2, copy.copy(self), np.full(len(points), np.nan)
+            held = rng.random(len(points)) < 0.2
+            other = copy.copy(self)
+            scores = np.full(len(points), np.nan)
             other._solve(points[~held], negatives)
             scores[held] = other._score(points[held])
             return scores
@@ -135,11 +138,14 @@ class _OneClass(Detector):
             least = np.full(len(negatives), -max(most, NEGATIVE_WEIGHT / len(negatives)))
             more = negatives, self._linear_term(negatives) - clearance, least, np.zeros(len(negatives))
             problem = Problem(kernel, *map(np.concatenate, zip(problem[1:], more, strict=True)))
-            solution, twins = solve(problem), np.r_[twins, np.ones(len(negatives))]
+            solution = solve(problem)
+            twins = np.r_[twins, np.ones(len(negatives))]
 
         support = solution.weights != 0
-        self.vectors_, self.weights_ = problem.points[support], solution.weights[support]
-        self.centre_norm_, self.tolerance_ = float(solution.centre_norm), float(solution.tolerance)
+        self.vectors_ = problem.points[support]
+        self.weights_ = solution.weights[support]
+        self.centre_norm_ = float(solution.centre_norm)
+        self.tolerance_ = float(solution.tolerance)
         self.level_ = float(solution.level + 2 * solution.tolerance)  # so that no rounding puts a row on it outside
         self._expansion = Expansion(kernel, self.vectors_, self.weights_)
         return problem, solution, distinct, twins

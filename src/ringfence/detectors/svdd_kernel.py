@@ -40,7 +40,8 @@ class Kernel(NamedTuple):
 
     def matrix(self, points: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         """Points by vectors, and then some columns of padding."""
-        tiles, no_weights = _tiled(vectors, _STEP), np.empty((0, _LANES))
+        tiles = _tiled(vectors, _STEP)
+        no_weights = np.empty((0, _LANES))
         out = np.empty((len(points), len(tiles) * _LANES))
         rows = max(_LANES, _VALUES_A_BLOCK // out.shape[1])
         map_blocks(lambda block: _exactly(self, points[block], tiles, no_weights, out[block]), len(points), rows)
@@ -52,7 +53,8 @@ class Expansion:
 
     def __init__(self, kernel: Kernel, vectors: np.ndarray, weights: np.ndarray) -> None:
         if kernel.degree == 1 and not kernel.constant:
-            vectors, weights = (weights @ vectors)[None], np.ones(1)
+            vectors = (weights @ vectors)[None]
+            weights = np.ones(1)
         self.kernel = kernel
         self.tiles = _tiled(vectors, _STEP)
         self.weights = _tiled(weights[:, None], 1)[:, 0]
@@ -112,7 +114,8 @@ def _exactly(kernel: Kernel, points: np.ndarray, tiles: np.ndarray, weights: np.
 @fast_kernel
 def _coarsen(points: np.ndarray, rate: float, rows: np.ndarray, too_far: np.ndarray) -> None:
     """Write the points near the origin to `rows`: scaled, then their square, then 1."""
-    width, scale = points.shape[1], rate**0.5
+    width = points.shape[1]
+    scale = rate**0.5
     for row in range(len(points)):
         square = 0.0
         for f in range(width):
@@ -121,7 +124,8 @@ def _coarsen(points: np.ndarray, rate: float, rows: np.ndarray, too_far: np.ndar
         if not too_far[row]:
             for f in range(width):
                 rows[row, f] = points[row, f] * scale
-            rows[row, width], rows[row, width + 1] = square, 1
+            rows[row, width] = square
+            rows[row, width + 1] = 1
 
 
 @fast_kernel
@@ -151,13 +155,17 @@ def _evaluate(
                     values[lane] = (gamma * values[lane] + constant) ** degree
             else:
                 for f in range(0, points.shape[1], _STEP):
-                    a, b, c, d = points[row, f], points[row, f + 1], points[row, f + 2], points[row, f + 3]
+                    a = points[row, f]
+                    b = points[row, f + 1]
+                    c = points[row, f + 2]
+                    d = points[row, f + 3]
                     for lane in range(lanes):
                         pair = (a - tile[f, lane]) ** 2 + (b - tile[f + 1, lane]) ** 2
                         values[lane] += pair + (c - tile[f + 2, lane]) ** 2 + (d - tile[f + 3, lane]) ** 2
                 for lane in range(lanes):
                     exponent = max(values[lane] * (-gamma / _LN2), -900.0)
-                    whole, power = np.floor(exponent + 0.5), 0.0
+                    whole = np.floor(exponent + 0.5)
+                    power = 0.0
                     for coefficient in _SERIES:
                         power = power * (exponent - whole) + coefficient
                     values[lane] = power * np.int64((np.int32(whole) + 1023) << 52).view(np.float64)
@@ -179,7 +187,8 @@ def _add_powers(exponents: np.ndarray, weights: np.ndarray, sums: np.ndarray) ->
             total = np.float32(0)
             for lane in range(exponents.shape[2]):
                 exponent = max(exponents[tile, row, lane], np.float32(-80))
-                whole, power = np.floor(exponent + np.float32(0.5)), np.float32(0)
+                whole = np.floor(exponent + np.float32(0.5))
+                power = np.float32(0)
                 for coefficient in _SERIES32:
                     power = power * (exponent - whole) + coefficient
                 total += weights[tile, lane] * power * np.int32((np.int32(whole) + 127) << 23).view(np.float32)

@@ -59,13 +59,17 @@ def _iterate(problem: Problem, advance: Advance) -> Solution:
     weights = _outermost(problem)
     support = weights != 0
     reach = linear - 2 * Expansion(kernel, points[support], weights[support])(points)
-    narrowest, stalled, done = np.inf, 0, 0.0
+    narrowest = np.inf
+    stalled = 0
+    done = 0.0
     while True:
-        rising, falling = np.flatnonzero(weights < upper), np.flatnonzero(weights > lower)
+        rising = np.flatnonzero(weights < upper)
+        falling = np.flatnonzero(weights > lower)
         floor = reach[falling].min()
         ceiling = reach[rising].max() if len(rising) else floor
         centre_norm = weights @ (linear - reach) / 2
-        tolerance, gap = _tolerance(problem, weights, ceiling, centre_norm), ceiling - floor
+        tolerance = _tolerance(problem, weights, ceiling, centre_norm)
+        gap = ceiling - floor
         narrowest, stalled = (gap, 0) if gap < 0.9 * narrowest else (narrowest, stalled + 1)
         progress = np.clip(1 - np.log(max(gap / tolerance, 1)) / -np.log(TOLERANCE), done, 1)
         advance(progress - done)
@@ -78,7 +82,8 @@ def _iterate(problem: Problem, advance: Advance) -> Solution:
 
         rows = _working_set(reach, rising, falling, np.flatnonzero(problem.is_free(weights)))
         new_weights, new_reach = weights[rows], reach[rows]
-        matrix, goal = kernel.matrix(points[rows], points[rows]), max(tolerance / 2, gap / 1000)
+        matrix = kernel.matrix(points[rows], points[rows])
+        goal = max(tolerance / 2, gap / 1000)
         bounds = lower[rows], upper[rows]
         _optimise_pairs(matrix, matrix.diagonal().copy(), *bounds, goal, new_weights, new_reach)
         del matrix
@@ -95,7 +100,9 @@ def leave_one_out(problem: Problem, solution: Solution, shed: np.ndarray) -> np.
     The rows on the sphere take the weight over. While they stay the same rows, the answer is exactly twice the
     weight times the row's squared distance from their affine hull (Vapnik and Chapelle's *span*, 2000).
     """
-    kernel, points, free = problem.kernel, problem.points, problem.is_free(solution.weights)
+    kernel = problem.kernel
+    points = problem.points
+    free = problem.is_free(solution.weights)
     # Where few rows are on the sphere, the nearest others would join them.
     hull = np.argsort(np.where(free, -1, abs(solution.reach - solution.level)))[: max(free.sum(), 3)]
     size = len(hull)
@@ -130,7 +137,8 @@ def _outermost(problem: Problem) -> np.ndarray:
     # With little or no slack, one row could hold it all; spread over more, it is nearer the answer.
     room = np.minimum(upper, max(1 / 16, 1 / np.count_nonzero(upper)))
     room = (room if room.sum() >= 1 else upper)[order]
-    weights, left = np.zeros(len(points)), 1 - (room.cumsum() - room)
+    weights = np.zeros(len(points))
+    left = 1 - (room.cumsum() - room)
     dust = 1e-9 * room[room > 0].min()
     weights[order] = np.where(left > room - dust, room, np.where(left < dust, 0, left))
     return weights
@@ -178,21 +186,28 @@ def _optimise_pairs(
     """Sequential minimal optimisation: move weight to the row that reaches furthest, from the row that gains most."""
     size = len(weights)
     for _ in range(_STEPS_A_ROW * size):
-        taker, ceiling = 0, -np.inf
+        taker = 0
+        ceiling = -np.inf
         for row in range(size):
             candidate = reach[row] if weights[row] < upper[row] else -np.inf
             if candidate > ceiling:
                 taker, ceiling = row, candidate
-        giver, gain, cost, gap = 0, 0.0, 1.0, 0.0
+        giver = 0
+        gain = 0.0
+        cost = 1.0
+        gap = 0.0
         for row in range(size):
             lead = ceiling - reach[row] if weights[row] > lower[row] else 0.0
             curvature = max(diagonal[taker] + diagonal[row] - 2 * matrix[taker, row], goal * 1e-6)
             gap = max(gap, lead)
             if lead * abs(lead) * cost > gain * curvature:
-                giver, gain, cost = row, lead * lead, curvature
+                giver = row
+                gain = lead * lead
+                cost = curvature
         if gap <= goal:
             return
-        room, stock = upper[taker] - weights[taker], weights[giver] - lower[giver]
+        room = upper[taker] - weights[taker]
+        stock = weights[giver] - lower[giver]
         step = min((ceiling - reach[giver]) / (2 * cost), room, stock)
         weights[taker] = upper[taker] if step >= room * (1 - 1e-9) else weights[taker] + step
         weights[giver] = lower[giver] if step >= stock * (1 - 1e-9) else weights[giver] - step

@@ -127,7 +127,8 @@ def fit(
         features = choose_features(sample.rows, named, marked, flows.meter, target)
         features = features.without({name: "an entity" for name in only_judges(entities) if name not in named.wanted})
 
-        rows, files = sample.group(NORMAL), list_files(data) if paths_in(data) else []
+        rows = sample.group(NORMAL)
+        files = list_files(data) if paths_in(data) else []
         clocked = find_timeline(rows, time, flows.meter, files) if like is None and (time or not is_array) else None
         timeline = clocked if is_baseline else None
         # A packet filter tells from the set of columns how they were measured, so it needs them all.
@@ -139,7 +140,9 @@ def fit(
         trial: Trial
         if wants_contrast and can_contrast(sample):
             trial = ContrastTrial.fitted(sample, features, false_alarm_rate, random_state)
-            baseline, others, chosen = trial.baseline, trial.others, trial.calibration.for_later
+            baseline = trial.baseline
+            others = trial.others
+            chosen = trial.calibration.for_later
             asked = float(chosen.false_alarm_rate)
         else:
             baseline = make_baseline(rows, features, spared, timeline, flows.meter, doubt, rng)

@@ -98,7 +98,8 @@ def _on_rare_ports(levels: np.ndarray, listed: int, share: float) -> np.ndarray:
 
 
 def _described(burst: Burst, rows: pl.DataFrame, timeline: Timeline) -> SetAside:
-    values, name = rows[burst.feature.name], spell_name(burst.feature.name)
+    values = rows[burst.feature.name]
+    name = spell_name(burst.feature.name)
     if not burst.feature.is_nominal:
         what = f"{name} up to {spell(np.nanmax(values.cast(pl.Float64).to_numpy()))}"
     elif values.n_unique() == 1:

@@ -70,7 +70,8 @@ def _episodes(odd: pl.DataFrame) -> dict[tuple, pl.DataFrame]:
 
 def _rows_behind_counts(own: pl.DataFrame, odd_times: np.ndarray) -> np.ndarray:
     """A source's rows in the minute before its odd counts. The first flows of a scan have counts that are still low."""
-    odd_times, times = np.sort(odd_times), own["time"].to_numpy()
+    odd_times = np.sort(odd_times)
+    times = own["time"].to_numpy()
     near = np.searchsorted(odd_times, times + WIDTH, side="right") - np.searchsorted(odd_times, times)
     return own["row"].to_numpy()[near > 0]
 

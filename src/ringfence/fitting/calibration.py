@@ -30,7 +30,8 @@ _LEAST_FOR_RULES = 0.5
 
 def fit_detector(detector: Detector, baseline: Baseline, negatives: pl.DataFrame | None) -> None:
     """Learn from the rows that are not in doubt, and from any `negatives`, which are known to be anomalous."""
-    rows, is_negative = baseline.rows.filter(~baseline.doubtful), None
+    rows = baseline.rows.filter(~baseline.doubtful)
+    is_negative = None
     if negatives is not None:
         if negatives.is_empty():
             raise InputError(
@@ -57,7 +58,8 @@ class Calibration(NamedTuple):
 
 def calibrate(detector: Detector, baseline: Baseline, rng: np.random.Generator) -> Calibration:
     """Set the threshold of a fitted `detector`: for the rows in doubt, and on held-out periods where there are any."""
-    matrix, timeline = detector.encode(baseline.rows), baseline.timeline
+    matrix = detector.encode(baseline.rows)
+    timeline = baseline.timeline
     doubtful_scores = detector.score_matrix(matrix[baseline.doubtful])
     charged = _charged(doubtful_scores, detector, baseline)
     sampled = len(detector.calibration_) / (~baseline.doubtful).sum()  # The threshold may rest on a sample.
@@ -87,7 +89,8 @@ def _charged(scores: np.ndarray, detector: Detector, baseline: Baseline) -> np.n
     too. So the lonely ones count, and of the others those beyond an allowance.
     """
     alarms = detector.false_alarm_rate * baseline.rows.height
-    is_flagged, is_lonely = scores > detector.threshold_, baseline.lonely[baseline.doubtful]
+    is_flagged = scores > detector.threshold_
+    is_lonely = baseline.lonely[baseline.doubtful]
     wanted = max((is_flagged & is_lonely).sum(), is_flagged.sum() - _ALLOWANCE * alarms)
     charged = np.zeros(len(scores), bool)
     charged[np.lexsort((~is_lonely, ~is_flagged))[: int(min(wanted, _FROM_DOUBTFUL_ROWS * alarms))]] = True

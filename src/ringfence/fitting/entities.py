@@ -34,7 +34,10 @@ log = logging.getLogger(__name__)
 MOST_CELLS = 150_000_000
 # Shares of the false-alarm rate.
 FOR_BOXES = 0.5
-_FOR_LIMITS, _FOR_BURSTS, _FOR_FIRST_USES, _FOR_REPEATS = 0.3, 0.05, 0.1, 0.05
+_FOR_LIMITS = 0.3
+_FOR_BURSTS = 0.05
+_FOR_FIRST_USES = 0.1
+_FOR_REPEATS = 0.05
 # Each guard is tried on this last share of the rows.
 _LATE = 0.2
 # An entity has limits on at most this many columns.
@@ -149,7 +152,10 @@ def _all_rows(job: Job, selection: Selection, schema: Schema, others: list[str])
         rows = schema.conform(selection.normal(batch.rows))
         return compact(rows.select(name for name in names if name in rows.columns))
 
-    most, parts, held, total = MOST_CELLS // len(names), deque[pl.DataFrame](), 0, 0
+    most = MOST_CELLS // len(names)
+    parts = deque[pl.DataFrame]()
+    held = 0
+    total = 0
     for part in job.map(projected):
         parts.append(part)
         held, total = held + part.height, total + part.height
@@ -200,7 +206,8 @@ def _first_use(
     )
     affordable = int(share / rivals * len(is_new))
     bar = np.inf if is_fixed else np.append(np.sort(variety[is_new]), 1)[min(affordable, is_new.sum())]
-    alarms, settled = is_new & (variety < bar), is_judged & (variety < bar)
+    alarms = is_new & (variety < bar)
+    settled = is_judged & (variety < bar)
     if not settled.any() or (alarms.sum() + 1) / settled.sum() > _SETTLED:
         return {}
 

@@ -60,8 +60,10 @@ class Amounts:
 
     def share_between_entities(self) -> float:
         """Of the variance of the logarithms, what knowing the entity takes away; NaN if that cannot be told."""
-        owners, logs = self.owners[self.usable], np.log(self.values[self.usable])
-        rows, sums = np.bincount(owners), np.bincount(owners, logs)
+        owners = self.owners[self.usable]
+        logs = np.log(self.values[self.usable])
+        rows = np.bincount(owners)
+        sums = np.bincount(owners, logs)
         freedom = len(logs) - np.count_nonzero(rows)
         if not freedom or not np.ptp(logs):
             return np.nan
@@ -92,7 +94,8 @@ def own_limits(
     """Each guard with its lookup table, and which late rows they flag: at most this `share` of them."""
     trials = [_tried(amounts, is_late) for amounts in candidates]
     quota = _quota([int((chances < _LIKELIEST).sum()) for _, chances in trials], int(share * is_late.sum()))
-    tables, flagged = {}, np.zeros(is_late.sum(), bool)
+    tables = {}
+    flagged = np.zeros(is_late.sum(), bool)
     for amounts, (tail, chances) in zip(candidates, trials, strict=True):
         bar = min(np.append(np.sort(chances), 1)[quota], _LIKELIEST)
         tables[msgspec.structs.replace(amounts.guard, tail=tail)] = _table(amounts, tail, bar)
@@ -112,8 +115,10 @@ def _quota(wanted: list[int], alarms: int) -> int:
 def _tried(amounts: Amounts, is_late: np.ndarray) -> tuple[float, np.ndarray]:
     """The tail, and for each late row the chance of so high a value after the earlier ones."""
     tops = amounts.tops(~is_late)
-    owners, values = amounts.owners[is_late], amounts.values[is_late]
-    rows, most = np.append(tops.rows, 0)[owners], np.append(tops.most, np.nan)[owners]
+    owners = amounts.owners[is_late]
+    values = amounts.values[is_late]
+    rows = np.append(tops.rows, 0)[owners]
+    most = np.append(tops.most, np.nan)[owners]
     with np.errstate(all="ignore"):
         overshoots = np.log(values / most) * steepness(rows)
         records = overshoots[(overshoots > 0) & np.isfinite(overshoots)]

@@ -86,7 +86,8 @@ class Sightings:
 def _sightings(rules: RuleSet, job: Job, sample: Sample, selection: Selection) -> dict[Feature, Sightings]:
     """For each nominal feature, what is seen in all the normal rows."""
     features = [feature for feature in rules.schema.features if feature.is_nominal]
-    starts, total = np.cumsum([0, *sample.normal_by_batch]), sample.totals[NORMAL]
+    starts = np.cumsum([0, *sample.normal_by_batch])
+    total = sample.totals[NORMAL]
 
     def among(rows: pl.DataFrame, start: int) -> dict[Feature, Sightings]:
         rows = rules.schema.conform(rows).select(rules.schema.names)
@@ -110,7 +111,8 @@ def propose_services(
     rules: RuleSet, job: Job, sample: Sample, selection: Selection, rare_share: float
 ) -> tuple[Service, ...]:
     """The rare services among the normal rows of `job`, each with a rule. Up to `rare_share` of the rows is rare."""
-    seen, total = _sightings(rules, job, sample, selection), int(sample.totals[NORMAL])
+    seen = _sightings(rules, job, sample, selection)
+    total = int(sample.totals[NORMAL])
     fewer_than = max(LEARNABLE * total / min(total, sample.size), rare_share * total + 1)
     services: list[Service] = []
     proposed: list[Rule] = []

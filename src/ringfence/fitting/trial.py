@@ -82,7 +82,8 @@ class Trial:
 
     def _rules_from(self, chosen: np.ndarray, detector: Detector, **limits: int | None) -> RuleSet:
         # The rows in doubt are among these. Those that the detector flags show the rules what to bar.
-        rows, timeline = self.baseline.rows.filter(chosen), self.baseline.timeline
+        rows = self.baseline.rows.filter(chosen)
+        timeline = self.baseline.timeline
         rules = extract_at_rate(
             detector,
             rows,

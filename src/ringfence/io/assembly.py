@@ -72,7 +72,10 @@ class Assembler:
     ) -> None:
         if schema:  # counts over recent flows are added after reading
             schema = Schema(tuple(feature for feature in schema.features if feature.name not in ADDED_COLUMNS))
-        self.settled, self.schema, self.text, self.verbatim = settled, schema, text, verbatim
+        self.settled = settled
+        self.schema = schema
+        self.text = text
+        self.verbatim = verbatim
         self.meter = meter or (recognise(schema.names) if schema else None)
         self._typer = ColumnTyper(settled.types, schema, text, decimal, spares_words)
 
@@ -219,7 +222,8 @@ def _marked_rows(piece: Piece, mark: tuple[str, str]) -> Piece:
     if is_flow is None or is_flow.all():
         return piece
     piece.source.notes[f"record(s) skipped whose {mark[0]} is not {mark[1]}"] += int((~is_flow).sum())
-    cells, as_typed = piece.cells.filter(is_flow), piece.as_typed.filter(is_flow)
+    cells = piece.cells.filter(is_flow)
+    as_typed = piece.as_typed.filter(is_flow)
     if piece.omits_keys:  # The other records' keys go with them.
         names = [column.name for column in cells if column.count()]
         cells, as_typed = cells.select(names), as_typed.select(names)

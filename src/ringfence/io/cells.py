@@ -46,7 +46,8 @@ class _Column:
     """One column's cells from several pieces, end to end. `bare` is their `text` without units."""
 
     def __init__(self, name: str, pieces: list[Piece], feature: Feature | None) -> None:
-        self.name, self.feature = name, feature
+        self.name = name
+        self.feature = feature
         self._gather([piece for piece in pieces if piece.cells[name].dtype == pl.String])
         if len(self.pieces) < len(pieces) and self.plain is None and not feature:
             self._gather(pieces)  # Whether a word is a slip depends on the other pieces' numbers too.
@@ -76,8 +77,11 @@ class ColumnTyper:
     def __init__(
         self, types: Types, schema: Schema | None, text: Collection[str], decimal: str | None, spares_words: bool
     ) -> None:
-        self.types, self.schema, self.text = types, schema, text
-        self.decimal, self.spares_words = decimal, spares_words
+        self.types = types
+        self.schema = schema
+        self.text = text
+        self.decimal = decimal
+        self.spares_words = spares_words
 
     def parse(self, pieces: list[Piece]) -> list[tuple[pl.DataFrame, pl.DataFrame]]:
         """For each piece: its cells with numbers and truth values parsed, and the words that were spared."""
@@ -164,7 +168,9 @@ class ColumnTyper:
 
     def _typed(self, column: _Column, is_mixed: bool) -> tuple[pl.Series, pl.Series | None]:
         """The column's values, and any words that were spared."""
-        text, mark, numbers = column.bare, ".", column.plain
+        text = column.bare
+        mark = "."
+        numbers = column.plain
         marks = {self._mark(piece, column.name) for piece in column.pieces}
         if "," in marks and (numbers is None or numbers.dtype.is_float()):
             numbers = None

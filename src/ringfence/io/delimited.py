@@ -30,8 +30,12 @@ class Delimited:
     """The parser of one file. The source's notes count what it skipped or made good."""
 
     def __init__(self, source: Source, separator: str, layout: Layout, *, strict: bool, quoted: bool = True) -> None:
-        self.source, self.separator, self.layout, self.quoted = source, separator, layout, quoted
-        self.strict, self.lines = strict, layout.start
+        self.source = source
+        self.separator = separator
+        self.layout = layout
+        self.quoted = quoted
+        self.strict = strict
+        self.lines = layout.start
         self.awaits_header = False  # whether the header that it has seen will be fed again
 
     @classmethod
@@ -87,7 +91,8 @@ class Delimited:
         return replace(Piece.of_text(self.source, cells, self.separator), as_typed=packed(lines, cells.columns))
 
     def _parse_regular(self, data: bytes, types: Types) -> pl.DataFrame | None:
-        names, separator = self.layout.names, self.separator.encode()
+        names = self.layout.names
+        separator = self.separator.encode()
         has_quotes = self.quoted and b'"' in data
         if has_quotes and (separator + b' "' in data or separator == b" "):
             return None
@@ -113,7 +118,8 @@ class Delimited:
         return cells
 
     def _parse_irregular(self, text: str, last: bool) -> pl.DataFrame:
-        names, width = self.layout.names, len(self.layout.names)
+        names = self.layout.names
+        width = len(self.layout.names)
         with long_cells():
             rows = self._split(text)
         for place, row in enumerate(rows):

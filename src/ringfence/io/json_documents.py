@@ -51,7 +51,9 @@ def as_json_lines(chunks: Iterator[bytes], source: Source, schema: Schema | None
 
 def _listed(chunks: Iterator[str], must_close: bool) -> Iterator[bytes]:
     """The objects that follow each other in the text, each on a line."""
-    text, lines, ending = "", 0, ""
+    text = ""
+    lines = 0
+    ending = ""
     problem: ValueError | None = None
     for chunk in chunks:
         if problem and len(text) > MAX_LINE_BYTES:  # No record is so long, so more text would not mend it.

@@ -25,7 +25,8 @@ class JsonLines:
     """One object a line. The keys of inner objects become columns such as `flow.bytes`, and lists become text."""
 
     def __init__(self, source: Source, schema: Schema | None) -> None:
-        self.source, self.schema = source, schema
+        self.source = source
+        self.schema = schema
         self.lines = 0
         self.keys = pl.Schema()  # the type of each so far
 
@@ -74,7 +75,8 @@ class JsonLines:
 
 
 def _flattened(table: pl.DataFrame) -> pl.DataFrame:
-    columns, pending = [], table.get_columns()[::-1]
+    columns = []
+    pending = table.get_columns()[::-1]
     while pending:
         column = pending.pop()
         if column.dtype == pl.Struct:

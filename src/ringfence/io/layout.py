@@ -111,7 +111,8 @@ def find_layout(rows: list[list[str]], header: int | None = None) -> Layout:
 
     above: list[int] = []  # the full rows above the data: a header, and perhaps details, group names or units
     for at, place in enumerate(full):
-        row, below = filled[place], [filled[later] for later in full[at + 1 : at + 10]]
+        row = filled[place]
+        below = [filled[later] for later in full[at + 1 : at + 10]]
         if _is_data(row, body, valued, bool(above)) and (above or not _precedes_data(row, below, valued)):
             break
         above.append(place)

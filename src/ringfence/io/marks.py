@@ -111,7 +111,8 @@ def _has_decimal_point(cell: str) -> bool:
 
 def _likely_mark(text: pl.Series, cells: Cells) -> str:
     """The decimal mark of a column whose marked cells all look like 1.234, or all like 1,234."""
-    marked, separator = _marked(text), cells.separator
+    marked = _marked(text)
+    separator = cells.separator
     seen, other = (",", ".") if "," in marked[0] else (".", ",")
     if separator == "," or (seen == "." and separator not in ";\t"):
         return "."

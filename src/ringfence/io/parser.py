@@ -46,8 +46,12 @@ class Splitter:
         verbatim: bool = False,
         packs: bool = False,
     ) -> None:
-        self.source, self.schema, self.dialect = source, schema, dialect
-        self.strict, self.verbatim, self.packs = strict, verbatim, packs
+        self.source = source
+        self.schema = schema
+        self.dialect = dialect
+        self.strict = strict
+        self.verbatim = verbatim
+        self.packs = packs
         self.format: _Format | None = None
 
     def split(self, data: bytes, last: bool) -> Piece | None:
@@ -119,7 +123,8 @@ class Parser:
 
     def feed(self, data: bytes, last: bool = False) -> Batch | None:
         """Any rows in whole lines of UTF-8. After an `InputError`, the same lines may be fed again in parts."""
-        notes, earlier = self._source.notes.copy(), self.count
+        notes = self._source.notes.copy()
+        earlier = self.count
         awaits_header = getattr(self._splitter.format, "awaits_header", self._splitter.format is None)
         try:
             with naming(self.name):

@@ -131,7 +131,9 @@ class Reader:
                         size += _size(piece.cells)
                     if size >= GROUP_BYTES:
                         yield pieces, finished, False
-                        pieces, finished, size = [], [], 0
+                        pieces = []
+                        finished = []
+                        size = 0
                 finished.append(source)
             yield pieces, finished, True
 
@@ -164,7 +166,8 @@ class Reader:
                 yield from _flows([path], source)
         else:
             splitter = Splitter(source, self.schema, self.dialect, verbatim=self.verbatim, packs=self.packs)
-            size, done = packed.path.stat().st_size if packed.path else 0, 0
+            size = packed.path.stat().st_size if packed.path else 0
+            done = 0
             for block, last in self._lines(file, source):
                 position = packed.stream.tell() if size else 0
                 yield splitter.split(block, last), (position - done) / max(size, 1)

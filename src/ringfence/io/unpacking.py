@@ -50,7 +50,8 @@ class _Rejoined(io.RawIOBase):
     """Pipes cannot seek back."""
 
     def __init__(self, head: bytes, rest: IO[bytes]) -> None:
-        self.head, self.rest = io.BytesIO(head), rest
+        self.head = io.BytesIO(head)
+        self.rest = rest
 
     def readable(self) -> bool:
         return True

@@ -26,7 +26,8 @@ class Zeek:
     """A log's `#` lines name and type its columns. They may come again, where logs were joined."""
 
     def __init__(self, source: Source, schema: Schema | None) -> None:
-        self.source, self.schema = source, schema
+        self.source = source
+        self.schema = schema
         self.separator = "\t"
         self.header: dict[str, list[str]] = {}
         self.lines = 0
@@ -62,9 +63,11 @@ class Zeek:
             raise InputError(
                 f"Line {self.lines + 1} comes before the #fields line of this Zeek log. Restore that line."
             )
-        fields, separator = self.separator.join(self.header["fields"]), self.separator
+        fields = self.separator.join(self.header["fields"])
+        separator = self.separator
         if "   " in fields:  # label columns, as some published logs append them
-            fields, data = fields.replace("   ", separator), data.replace(b"   ", separator.encode())
+            fields = fields.replace("   ", separator)
+            data = data.replace(b"   ", separator.encode())
         require_width(fields.count(separator) + 1)
         layout = Layout(distinct_names(fields.split(separator)), None, self.lines)
         parser = Delimited(self.source, separator, layout, strict=True, quoted=False)

@@ -49,7 +49,8 @@ def detector_reasons(
 
     `groups` says which rule allows each row.
     """
-    matrix, width = schema.encode(rows), len(schema.features)
+    matrix = schema.encode(rows)
+    width = len(schema.features)
     nominal = np.array([feature.is_nominal for feature in schema.features])
     targets = typical[_nearest(matrix, typical, nominal)]
     lowest = np.full(matrix.shape, np.inf)
@@ -59,7 +60,8 @@ def detector_reasons(
         value, target = matrix[row, column], targets[row, column]
         gradual = np.isfinite(value) & np.isfinite(target) & ~nominal[column]
         for step in _STEPS:
-            probes, moved = matrix[row], target.copy()
+            probes = matrix[row]
+            moved = target.copy()
             moved[gradual] = (1 - step) * value[gradual] + step * target[gradual]
             probes[np.arange(len(row)), column] = moved
             lowest[row, column] = np.minimum(lowest[row, column], score(probes))

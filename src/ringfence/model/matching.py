@@ -25,12 +25,14 @@ def _why_they_match(rules: RuleSet, number: int, rows: pl.DataFrame) -> pl.Serie
     """For `rows` that meet the rule with this `number`. With 0, they meet none and the detector alone has spoken."""
     if not number:
         return "the detector finds it like the class, though " + rules.check(rows)["reason"]
-    rule, conditions = rules.rules[number - 1], rules.readable_groups[number]
+    rule = rules.rules[number - 1]
+    conditions = rules.readable_groups[number]
     share = f" ({spell_share(rule.share)} of the class)" if rule.share else ""
     if not conditions:
         return pl.repeat(f"meets rule {number}{share}, which has no conditions", rows.height, eager=True)
 
-    matrix, text = rules.schema.encode(rows), rules.text_of(rows)
+    matrix = rules.schema.encode(rows)
+    text = rules.text_of(rows)
     phrases = []
     for condition in conditions[:_MOST_CONDITIONS]:
         values = rules.explainer.values_of(matrix, rules.schema.names.index(condition.feature), text)

@@ -23,15 +23,20 @@ def repair(rules: RuleSet, is_anomaly: Callable[[pl.DataFrame], np.ndarray], X: 
     A row is first moved just inside the rule that its reason compares it with. If the detector still objects, ever more
     of its features move towards the rule's typical row, furthest first, and then the next nearest rules are tried.
     """
-    source, matrix = rules.schema.select(X), rules.schema.encode(X)
+    source = rules.schema.select(X)
+    matrix = rules.schema.encode(X)
     repairer = _Repairer(rules, is_anomaly)
     flagged = (first_rule(matrix, rules.tables) == 0) | is_anomaly(repairer.frame(matrix, matrix, source))
-    changed, confirmed, text = matrix.copy(), np.ones(len(matrix), bool), source.select(repairer.text_names)
-    waiting, block = np.flatnonzero(flagged), repairer.ruler.block
+    changed = matrix.copy()
+    confirmed = np.ones(len(matrix), bool)
+    text = source.select(repairer.text_names)
+    waiting = np.flatnonzero(flagged)
+    block = repairer.ruler.block
     for start in range(0, len(waiting), block):
         rows = waiting[start : start + block]
         changed[rows], confirmed[rows] = repairer.search(matrix[rows], text[rows] if text.width else text)
-    before, after = repairer.frame(matrix, matrix, source), repairer.frame(changed, matrix, source)
+    before = repairer.frame(matrix, matrix, source)
+    after = repairer.frame(changed, matrix, source)
     return pl.DataFrame(
         {
             "repair": _in_words(before, after),
@@ -45,7 +50,9 @@ class _Repairer:
     """Works on matrices in which text is an index into `vocabulary`: the rules' categories, then typical values."""
 
     def __init__(self, rules: RuleSet, is_anomaly: Callable[[pl.DataFrame], np.ndarray]) -> None:
-        self.rules, self.is_anomaly, self.features = rules, is_anomaly, rules.schema.features
+        self.rules = rules
+        self.is_anomaly = is_anomaly
+        self.features = rules.schema.features
         self.text_names = [feature.name for feature in self.features if feature.kind == "category"]
         self.vocabulary = {f.name: [*f.categories, ANOTHER] for f in self.features if f.kind == "category"}
         self.ruler = rules.explainer.ruler
@@ -64,7 +71,8 @@ class _Repairer:
         if not isinstance(value, str):
             return np.nan if value is None else value
         words = self.vocabulary[feature.name]
-        words += [value] * (value not in words)
+        if value not in words:
+            words.append(value)
         return words.index(value)
 
     def frame(self, changed: np.ndarray, original: np.ndarray, text: pl.DataFrame) -> pl.DataFrame:
@@ -82,9 +90,11 @@ class _Repairer:
         # A row that only the detector flags stays in a rule that allows it, however rare that rule is.
         costs = distances.costs[:, 1:]
         ranking = np.lexsort((costs, costs > self.ruler.base_costs[1:]), axis=1)
-        best, done = self._inside(rows, distances, ranking[:, 0]), np.zeros(len(rows), bool)
+        best = self._inside(rows, distances, ranking[:, 0])
+        done = np.zeros(len(rows), bool)
         for rule in ranking.T[:RULES_TRIED]:
-            inside, target = self._inside(rows, distances, rule), self.typical[rule]
+            inside = self._inside(rows, distances, rule)
+            target = self.typical[rule]
             movable = ~np.isnan(target) & (target != inside)
             with np.errstate(all="ignore"):
                 gaps = abs(np.arcsinh((target - inside) / self.scales[:, 1]))
@@ -97,7 +107,8 @@ class _Repairer:
                 trial = np.where((movable & (rank < count))[waiting], moved, inside[waiting])
                 tried = self.frame(trial, rows[waiting], text[waiting] if text.width else text)
                 passed = ~self.rules.is_anomaly(tried) & ~self.is_anomaly(tried)
-                best[waiting[passed]], done[waiting[passed]] = trial[passed], True
+                best[waiting[passed]] = trial[passed]
+                done[waiting[passed]] = True
         return best, done
 
     def _between(self, start: np.ndarray, target: np.ndarray, share: float) -> np.ndarray:
@@ -121,7 +132,8 @@ class _Repairer:
         return result
 
     def _allowed(self, condition: Condition, column: int, values: np.ndarray, typical: np.ndarray) -> np.ndarray:
-        feature, (low, high) = self.features[column], condition.span or (inf, -inf)
+        feature = self.features[column]
+        low, high = condition.span or (inf, -inf)
         if condition.span and not feature.is_nominal:
             usual = np.where(np.isfinite(typical), typical, self.scales[column, 0])
             return np.where(np.isfinite(values), values, usual).clip(low, high)

@@ -58,7 +58,8 @@ def tabulate(schema: Schema, groups: Sequence[Sequence[Condition]]) -> Tables:
         if (feature := schema.features[index]).kind == "category":
             named = set(values)
             values = tuple(i for i, text in enumerate(feature.categories) if (text in named) != condition.negated)
-            values += (UNLISTED,) * condition.negated
+            if condition.negated:
+                values += (UNLISTED,)
         first = len(members)
         members += sorted(values)
         conditions.append((*(condition.span or (inf, -inf)), index, condition.missing, first, len(members)))

@@ -53,7 +53,8 @@ class _DecisionTree(BaseEstimator, ABC):
         require_count("min_samples_leaf", self.min_samples_leaf)
         X = self._table(X, reset=True)
         self.schema_ = Schema.infer(X)
-        matrix, y = self.schema_.encode(X), column_or_1d(y, warn=True)
+        matrix = self.schema_.encode(X)
+        y = column_or_1d(y, warn=True)
         weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)
         check_consistent_length(matrix, y)
         if weights.shape != y.shape or not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):

@@ -17,7 +17,8 @@ class Criterion(ABC):
     """`ledger` holds each row's slot, amount and weight side by side, so that one memory access fetches them."""
 
     def __init__(self, weights: np.ndarray, slots: int, measure: int) -> None:
-        self.slots, self.measure = slots, measure
+        self.slots = slots
+        self.measure = measure
         self.ledger = np.zeros((len(weights), 3))
         self.ledger[:, WEIGHT] = weights
 
@@ -42,7 +43,8 @@ class Classes(Criterion):
 
     def __init__(self, labels: np.ndarray, count: int, weights: np.ndarray, measure: int) -> None:
         super().__init__(weights, count, measure)
-        self.ledger[:, SLOT], self.ledger[:, AMOUNT] = labels, weights
+        self.ledger[:, SLOT] = labels
+        self.ledger[:, AMOUNT] = weights
 
     def enter(self, rows: np.ndarray, node: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         totals = self.totals(rows, node)
@@ -58,7 +60,8 @@ class Numbers(Criterion):
         self.targets = targets
 
     def enter(self, rows: np.ndarray, node: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        targets, weights = self.targets[rows], self.ledger[rows, WEIGHT]
+        targets = self.targets[rows]
+        weights = self.ledger[rows, WEIGHT]
         first = targets[np.flatnonzero(np.diff(node, prepend=-1))]  # as an origin, makes a pure node's mean exact
         offsets = targets - first[node]
         shift = np.bincount(node, weights * offsets) / np.bincount(node, weights)

@@ -25,10 +25,13 @@ def grow(
     splitter = Splitter(np.asarray(matrix, dtype=np.float64), criterion, nominal, int(min_leaf))
     room = 2 * min(count, max_leaves or count) - 1
     start, stop, depth, feature, cut, left = np.zeros((6, room), dtype=np.int64)
-    gain, threshold, missing_left = np.full(room, -np.inf), np.zeros(room), np.zeros(room, dtype=bool)
+    gain = np.full(room, -np.inf)
+    threshold = np.zeros(room)
+    missing_left = np.zeros(room, dtype=bool)
     values = []
     members: dict[int, np.ndarray] = {}
-    stop[0], new = count, np.arange(1)
+    stop[0] = count
+    new = np.arange(1)
 
     while True:
         positions, node = Stretches(start[new], stop[new]).spread()
@@ -51,7 +54,8 @@ def grow(
         members |= {chosen[index]: categories for index, categories in listed.items()}
         new = grown + np.arange(2 * len(chosen))
         gain[chosen] = -np.inf
-        lefts, rights = new[::2], new[1::2]
+        lefts = new[::2]
+        rights = new[1::2]
         left[chosen] = lefts
         start[lefts] = start[chosen]
         stop[lefts] = start[rights] = middle

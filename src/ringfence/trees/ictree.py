@@ -21,7 +21,8 @@ class _Scores(Numbers):
 
     def enter(self, rows: np.ndarray, node: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         means, _ = super().enter(rows, node)
-        deviations, sizes = self.ledger[rows, AMOUNT], np.bincount(node)
+        deviations = self.ledger[rows, AMOUNT]
+        sizes = np.bincount(node)
         spread = np.sqrt(np.bincount(node, deviations**2) / sizes)
         sigmoids = np.tanh(deviations / np.where(spread > 0, 2 * spread, 1)[node]) / 2  # less 1/2, and cannot overflow
         self.ledger[rows, AMOUNT] = sigmoids - (np.bincount(node, sigmoids) / sizes)[node]

@@ -36,7 +36,9 @@ class Splitter:
     """Finds and carries out the best split of any number of nodes."""
 
     def __init__(self, matrix: np.ndarray, criterion: Criterion, nominal: np.ndarray, min_leaf: int) -> None:
-        self.criterion, self.nominal, self.min_leaf = criterion, nominal, min_leaf
+        self.criterion = criterion
+        self.nominal = nominal
+        self.min_leaf = min_leaf
         self.rows = np.empty(matrix.shape[::-1], dtype=np.int32)
         self.values = np.empty(matrix.shape[::-1])
         self.goes_left = np.zeros(len(matrix), dtype=np.uint8)
@@ -59,8 +61,11 @@ class Splitter:
         positions, node = nodes.spread()
         totals = self.criterion.totals(self.rows[0, positions], node)
         shape = len(self.rows), len(totals)
-        purity, cut, missing_left = np.empty(shape), np.zeros(shape, dtype=np.int64), np.zeros(shape, dtype=bool)
-        unsplit, longest = np.zeros(shape), (nodes.stop - nodes.start).max()
+        purity = np.empty(shape)
+        cut = np.zeros(shape, dtype=np.int64)
+        missing_left = np.zeros(shape, dtype=bool)
+        unsplit = np.zeros(shape)
+        longest = (nodes.stop - nodes.start).max()
         settings = self.criterion.ledger, self.criterion.measure, self.min_leaf
 
         def scan(features: np.ndarray) -> None:
@@ -124,14 +129,16 @@ class Splitter:
 
     def _order_categories(self, feature: int, positions: np.ndarray, node: np.ndarray, slot: np.ndarray) -> None:
         """Within each node, put the runs of equal categories in the order of their mean in that node's `slot`."""
-        rows, values = self.rows[feature, positions], self.values[feature, positions]
+        rows = self.rows[feature, positions]
+        values = self.values[feature, positions]
         opens_run = np.r_[True, (values[1:] != values[:-1]) | (node[1:] != node[:-1])]
         starts = np.flatnonzero(opens_run)
         totals = self.criterion.totals(rows, opens_run.cumsum() - 1)
         means = totals[np.arange(len(starts)), slot[node[starts]]] / totals[:, -1]
         order = np.lexsort((values[starts], means, node[starts]))
         moved, _ = Stretches(starts[order], np.r_[starts[1:], len(rows)][order]).spread()
-        self.rows[feature, positions], self.values[feature, positions] = rows[moved], values[moved]
+        self.rows[feature, positions] = rows[moved]
+        self.values[feature, positions] = values[moved]
 
     def _in_groups(self, work: Callable[[np.ndarray], None], rows: int) -> None:
         """`work` on all the features, in groups that are each worth a thread."""
@@ -185,20 +192,25 @@ def _scan(
 
     def purity_now(node: int) -> float:
         """With the totals `left` on one side and the rest of the node on the other. An empty side adds nothing."""
-        weight, rest = max(left[slots], _TINY), totals[node, slots] - left[slots]
+        weight = max(left[slots], _TINY)
+        rest = totals[node, slots] - left[slots]
         rest = rest if rest > 0 else np.inf  # also if it was lost to rounding beside far heavier rows
         found = 0.0
         if measure == ENTROPY:
             for slot in range(slots):
-                here, there = left[slot], totals[node, slot] - left[slot]
+                here = left[slot]
+                there = totals[node, slot] - left[slot]
                 found += here * log(here / weight) if here > 0 else 0.0
                 found += there * log(there / rest) if there > 0 and rest < np.inf else 0.0
             return found
         squares_here = squares_there = most_here = most_there = 0.0
         for slot in range(slots):
-            here, there = left[slot], totals[node, slot] - left[slot]
-            squares_here, squares_there = squares_here + here * here, squares_there + there * there
-            most_here, most_there = max(most_here, here), max(most_there, there)
+            here = left[slot]
+            there = totals[node, slot] - left[slot]
+            squares_here = squares_here + here * here
+            squares_there = squares_there + there * there
+            most_here = max(most_here, here)
+            most_there = max(most_there, there)
         found = squares_here / weight + squares_there / rest
         if measure == MISCLASSIFICATION:  # most cuts tie on it, and taking the first would peel off one row a level
             return most_here + most_there + found / (1e6 + len(ledger))  # so Gini adds less than a row's worth
@@ -254,7 +266,8 @@ def _partition(
     for feature in features:
         rows, values = all_rows[feature], all_values[feature]
         for node in range(len(starts)):
-            kept, spared = starts[node], 0
+            kept = starts[node]
+            spared = 0
             for position in range(starts[node], stops[node]):
                 row, value = rows[position], values[position]
                 rows[kept] = spare_rows[spared] = row  # written to both sides, since a branch would be a coin toss
@@ -262,4 +275,5 @@ def _partition(
                 kept += goes_left[row]
                 spared += 1 - goes_left[row]
             for position in range(spared):
-                rows[kept + position], values[kept + position] = spare_rows[position], spare_values[position]
+                rows[kept + position] = spare_rows[position]
+                values[kept + position] = spare_values[position]

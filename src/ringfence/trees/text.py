@@ -46,14 +46,17 @@ def branch(tree: Tree, schema: Schema, has_missing: np.ndarray, node: int) -> li
 
 
 def _sides(tree: Tree, node: int, so_far: _Allowed) -> tuple[_Allowed, _Allowed]:
-    threshold, missing_left = tree.threshold[node], tree.missing_left[node]
+    threshold = tree.threshold[node]
+    missing_left = tree.missing_left[node]
     left = so_far._replace(missing=so_far.missing and missing_left)
     right = so_far._replace(missing=so_far.missing and not missing_left)
     if isnan(threshold):
         members = frozenset(tree.members[tree.member_starts[node] : tree.member_starts[node + 1]])
-        left, right = left._replace(among=members), right._replace(barred=right.barred | members)
+        left = left._replace(among=members)
+        right = right._replace(barred=right.barred | members)
     else:
-        left, right = left._replace(up_to=min(threshold, left.up_to)), right._replace(above=threshold)
+        left = left._replace(up_to=min(threshold, left.up_to))
+        right = right._replace(above=threshold)
     return left, right
 
 

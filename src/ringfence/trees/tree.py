@@ -55,9 +55,13 @@ class Tree(NamedTuple):
     def boxes(self, n_features: int) -> Boxes:
         """Each leaf's region, for a tree with no nominal features. The regions tile the whole space."""
         shape = len(self.feature), n_features
-        low, high, missing = np.full(shape, -np.inf), np.full(shape, np.inf), np.ones(shape, dtype=bool)
+        low = np.full(shape, -np.inf)
+        high = np.full(shape, np.inf)
+        missing = np.ones(shape, dtype=bool)
         for node in np.flatnonzero(self.feature >= 0):
-            feature, threshold, left = self.feature[node], self.threshold[node], self.left[node]
+            feature = self.feature[node]
+            threshold = self.threshold[node]
+            left = self.left[node]
             for side in (low, high, missing):
                 side[left : left + 2] = side[node]
             high[left, feature] = min(threshold, high[node, feature])
@@ -87,7 +91,8 @@ def _descend(
             if value != value:
                 goes_left = missing_left[node]
             elif threshold[node] != threshold[node]:
-                low, high = member_starts[node], member_starts[node + 1]
+                low = member_starts[node]
+                high = member_starts[node + 1]
                 while low < high and not goes_left:
                     middle = (low + high) // 2
                     goes_left = members[middle] == value

@@ -36,7 +36,8 @@ def interface_flows(name: str, stopped: Callable[[], bool]) -> Iterator[pl.DataF
 
 
 def _flows(name: str, packets: Packets, stopped: Callable[[], bool]) -> Iterator[pl.DataFrame]:
-    tracker, end = Tracker(), inf
+    tracker = Tracker()
+    end = inf
 
     def drained() -> bool:
         nonlocal end

@@ -25,7 +25,9 @@ class Records:
     """Parses the log called `name` for a model's `schema` and `meter`. Bad lines are reported, and counted in `bad`."""
 
     def __init__(self, name: str, schema: Schema, meter: Meter | None = None) -> None:
-        self.name, self.schema, self.meter = name, schema, meter
+        self.name = name
+        self.schema = schema
+        self.meter = meter
         self.bad = 0
         self.is_quiet = False  # for lines whose faults were reported before a restart
         self._parser = self._new_parser()
@@ -45,7 +47,9 @@ class Records:
                 yield from self._complete([b"\n"])
             self._parser.report()
             self._previous = self._parser if self._parser.count else self._previous
-            self._parser, self._lines, pending = self._new_parser(), 0, []
+            self._parser = self._new_parser()
+            self._lines = 0
+            pending = []
         yield from self._complete(pending)
 
     def _new_parser(self) -> Parser:
@@ -74,7 +78,8 @@ class Records:
                 if line.strip():
                     self._skip(first, "It is not a JSON object.")
                 first += 1
-            self._parser, data = self._new_parser(), data[starts[0] :]
+            self._parser = self._new_parser()
+            data = data[starts[0] :]
         if data:
             yield from self._parse(data, first)
 
@@ -89,7 +94,8 @@ class Records:
             if isinstance(error, AbsentColumnsError) and not self._parser.count:
                 if self._previous is None:
                     raise InputError(f"{error} A CSV or Zeek stream must start with its header.") from None
-                self._parser, self._previous = self._previous, None
+                self._parser = self._previous
+                self._previous = None
                 yield from self._parse(data, first)
             elif middle == len(data):
                 self._skip(first, _PLACE.sub("this line", str(error).removeprefix(f"{self.name}: ")))

@@ -46,7 +46,9 @@ def gathered[Item: Sized](items: Iterable[Item], limit: int, stopped: Callable[[
             if not (waiting or outcome):
                 changed.wait(_TICK)
             last = bool(outcome) or stopped()
-            batch, waiting, size = waiting, [], 0
+            batch = waiting
+            waiting = []
+            size = 0
             changed.notify()
         yield batch
     if outcome and outcome[0]:

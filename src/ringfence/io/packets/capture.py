@@ -64,7 +64,8 @@ def _track(file: Path, name: str, tracker: Tracker) -> Generator[pl.DataFrame, N
         packets = Packets(file)
     except OSError as error:
         raise InputError(f"{name} cannot be read as a capture: {error}. Copy or record it again.") from None
-    stream, read = iter(packets), -1
+    stream = iter(packets)
+    read = -1
     while packets.read > read:
         read = packets.read
         tracker.track(islice(stream, _BATCH))

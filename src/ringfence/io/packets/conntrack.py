@@ -21,12 +21,21 @@ log = logging.getLogger(__name__)
 # Time in ms, source, source port, destination, destination port, protocol, TCP flags, IP length.
 Packet = tuple[int, bytes, int, bytes, int, int, int, int]
 
-FIN, SYN, RST, ACK = 1, 2, 4, 16
+FIN = 1
+SYN = 2
+RST = 4
+ACK = 16
 MAX_OPEN = 1 << 19  # twice the most that conntrack holds by default
 
 # Milliseconds of silence that end a flow: the defaults of the nf_conntrack_*_timeout* settings.
-_TCP_UNANSWERED, _TCP_ESTABLISHED, _TCP_CLOSING, _TCP_RESET = 120_000, 432_000_000, 120_000, 10_000
-_UDP, _UDP_STREAM, _ICMP, _GENERIC = 30_000, 120_000, 30_000, 600_000
+_TCP_UNANSWERED = 120_000
+_TCP_ESTABLISHED = 432_000_000
+_TCP_CLOSING = 120_000
+_TCP_RESET = 10_000
+_UDP = 30_000
+_UDP_STREAM = 120_000
+_ICMP = 30_000
+_GENERIC = 600_000
 _UDP_STREAM_AGE = 2_000
 _REWIND = 1_000  # a packet this much older than its flow's last is from another recording
 _YEAR_10000 = 253_402_300_800_000  # a later time is a broken clock's, and is no date to Python
@@ -50,8 +59,11 @@ class _Flow:
     __slots__ = ("bytes", "closed", "deadline", "first", "key", "last", "packets")
 
     def __init__(self, key: tuple[bytes, int, bytes, int, int], time: int) -> None:
-        self.key, self.first, self.last = key, time, time
-        self.packets, self.bytes = [0, 0], [0, 0]
+        self.key = key
+        self.first = time
+        self.last = time
+        self.packets = [0, 0]
+        self.bytes = [0, 0]
         self.closed = 0  # the FIN and RST flags seen
         self.deadline: float = inf
 
@@ -72,9 +84,11 @@ class Tracker:
         for time, source, source_port, destination, port, protocol, flags, size in packets:
             if deadlines and deadlines[0][0] <= time:
                 self.expire(time)
-            key, reply = (source, source_port, destination, port, protocol), False
+            key = (source, source_port, destination, port, protocol)
+            reply = False
             if (flow := flows.get(key)) is None:
-                flow, reply = flows.get((destination, port, source, source_port, protocol)), True
+                flow = flows.get((destination, port, source, source_port, protocol))
+                reply = True
             if flow and ((flow.closed and flags & (SYN | ACK) == SYN) or time < flow.last - _REWIND):
                 self._end(flow)
                 flow = None
@@ -102,7 +116,8 @@ class Tracker:
 
     def take(self) -> pl.DataFrame:
         """The flows that have ended since the last call, in the order in which they did."""
-        flows, self._ended = pl.DataFrame(self._ended, _COLUMNS, orient="row"), []
+        flows = pl.DataFrame(self._ended, _COLUMNS, orient="row")
+        self._ended = []
         if (flows["timestamp"] >= _YEAR_10000).any():
             log.warning("Some packets are dated after the year 9999, so their flows have no timestamp.")
         return flows.with_columns(

@@ -18,7 +18,9 @@ from ringfence.network.meters import UDP
 
 log = logging.getLogger(__name__)
 
-_SKIPPED, _FAILED, _END = 0, -1, -2
+_SKIPPED = 0
+_FAILED = -1
+_END = -2
 _FILE, _INTERFACE = 0, 1
 _IPV6_FRAGMENT = 44
 _LIVE_BUFFER = 32 << 20
@@ -67,9 +69,12 @@ class Packets:
         return statistics.dropped
 
     def __iter__(self) -> Iterator[Packet]:
-        handle, mode, advance = self._handle, self._mode, self._engine.capture_next
+        handle = self._handle
+        mode = self._mode
+        advance = self._engine.capture_next
         packet = self._ffi.new("struct nf_packet *")
-        memory, unpack = self._ffi.buffer(packet), _layout(self._ffi).unpack_from
+        memory = self._ffi.buffer(packet)
+        unpack = _layout(self._ffi).unpack_from
         try:
             while (status := advance(handle, packet, 0, 1, 0, mode)) != _END:
                 if status == _FAILED:
