@@ -23,7 +23,7 @@ from ringfence.jobs.cluster import Client
 from ringfence.jobs.cluster.partitions import Partitions
 from ringfence.jobs.cluster.spool import map_through_disk
 from ringfence.model import Model
-from ringfence.rules.findings import merge_findings
+from ringfence.rules.findings import as_alerts, merge_findings
 
 _MOST_FINDINGS = 2000  # a column of ever new values has a finding for each
 _RESPONSIBLE = 0.2  # of the alerts, for a column to be named
@@ -72,13 +72,14 @@ class Tally:
     muted: int = 0  # rows that would have been flagged
 
     @classmethod
-    def of(cls, model: Model, rows: pl.DataFrame, verdicts: pl.DataFrame) -> Tally:
-        """The tally of one batch."""
-        flagged = rows.filter(~verdicts["matches"] if model.like else verdicts["anomaly"])
-        judged = flagged.filter(~has_stray(flagged))
-        findings = model.rules.findings(judged)
+    def of(cls, model: Model, rows: pl.DataFrame, verdicts: pl.DataFrame, accounts: pl.DataFrame) -> Tally:
+        """The tally of one batch. `accounts` has the rows that the rules flag, of which some may have been muted."""
+        is_flagged = ~verdicts["matches"] if model.like else verdicts["anomaly"]
+        is_judged = is_flagged & ~has_stray(rows)
+        accounts = accounts.filter(is_judged.gather(accounts["row"]))
+        detector_only = int(is_judged.sum()) - accounts.height
         muted = verdicts["muted"].count() if "muted" in verdicts else 0
-        return cls(rows.height, flagged.height, judged.height - int(findings["rows"].sum()), findings, muted)
+        return cls(rows.height, int(is_flagged.sum()), detector_only, merge_findings([as_alerts(accounts)]), muted)
 
     def merge(self, other: Tally) -> Tally:
         findings = merge_findings([self.findings, other.findings]).head(_MOST_FINDINGS)
@@ -108,7 +109,8 @@ def check_batch(
     alerts_only: bool = False,
 ) -> tuple[pl.DataFrame, Tally]:
     """The batch's rows with their verdicts, and its tally. A muted alert is no anomaly, and keeps its reason."""
-    verdicts = with_strays_flagged(model.check(batch.rows, by=by, repair=repair), batch.rows)
+    verdicts, accounts = model.verdicts_and_accounts(batch.rows, by=by, repair=repair)
+    verdicts = with_strays_flagged(verdicts, batch.rows)
     if mutes:
         verdicts = verdicts.with_columns(mutes.notes(batch.rows).set(~verdicts["anomaly"], None))
         is_heard = pl.col("muted").is_null()
@@ -116,7 +118,7 @@ def check_batch(
     checked = with_verdicts(batch.original, verdicts)
     if alerts_only:
         checked = checked.filter("matches" if model.like else "anomaly")
-    return checked, Tally.of(model, batch.rows, verdicts)
+    return checked, Tally.of(model, batch.rows, verdicts, accounts)
 
 
 def check_files(

@@ -110,10 +110,15 @@ class Model:
         A model fitted with `like` gives `matches` in place of `anomaly`, and `similarity`: the share of the class's
         own rows that the detector finds more unusual than this one. With `repair`, the columns of `repair` follow.
         """
+        return self.verdicts_and_accounts(rows, by=by, repair=repair)[0]
+
+    def verdicts_and_accounts(self, rows: Rows, *, by: str, repair: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """What `check` gives, and the accounts of the rows that the rules flag."""
         if by not in ("rules", "detector"):
             raise InputError(f"by must be 'rules' or 'detector', not {by!r}.")
         rows = self.prepare(rows)
-        verdicts = (self.rules.boxes if by == "detector" else self.rules).check(rows)
+        rules = self.rules.boxes if by == "detector" else self.rules
+        verdicts, accounts = rules.verdicts_and_accounts(rows)
         if by == "detector" or (self.like and self.has_detector):
             detector = self._require_detector()
             scores = detector.anomaly_score(detector.schema_.conform(rows))
@@ -123,12 +128,12 @@ class Model:
             changes = self.repair(rows).select(["repair", "repair_confirmed"] if self.has_detector else ["repair"])
             verdicts = verdicts.hstack(changes.select(pl.when(verdicts["anomaly"]).then(pl.all())))
         if not self.like:
-            return verdicts
+            return verdicts, accounts
         verdicts = as_matches(verdicts, self.rules, rows)
         if self.has_detector:
             below = np.searchsorted(detector.calibration_, scores) / len(detector.calibration_)
             verdicts.insert_column(1, pl.Series("similarity", (1 - below).round(4)))
-        return verdicts
+        return verdicts, accounts
 
     def triage(self, rows: Any, *, mute: FilePath | None = None, client: Any = None) -> "Triage":  # noqa: UP037
         """The few incidents in `rows`: a table, or the paths of files, which are streamed.

@@ -134,11 +134,15 @@ class RuleSet:
         The reason names the fewest columns that no rule allows together. A severity of 3 estimates that one baseline
         row in 1,000 is as far out.
         """
+        return self.verdicts_and_accounts(X)[0]
+
+    def verdicts_and_accounts(self, X: Rows) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """What `check` gives; and for each flagged `row`, the parts that its reason is made of."""
         flagged, accounts = self._accounts(X)
         severity = np.zeros(len(flagged))
         severity[flagged] = accounts["severity"]
         reasons = spread_out(accounts.select(reason()).to_series(), flagged)
-        return pl.DataFrame({"anomaly": flagged, "severity": severity, "reason": reasons})
+        return pl.DataFrame({"anomaly": flagged, "severity": severity, "reason": reasons}), accounts
 
     def explain(self, X: Rows) -> pl.DataFrame:
         """All that each flagged row breaks in its nearest rule, worst first. Rule 0 is the envelope, and -1 a guard."""
