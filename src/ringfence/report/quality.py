@@ -61,12 +61,12 @@ def _share(hits: np.ndarray, weights: np.ndarray) -> float | None:
 
 
 def _roc(truth: np.ndarray, scores: np.ndarray, measures: dict[str, Any]) -> dict[str, Any]:
-    from sklearn.metrics import auc, roc_curve
-
-    false_alarms, caught, _ = roc_curve(truth, np.nan_to_num(scores))
+    # Importing scikit-learn's metrics for this would take a tenth of the whole command's time.
+    _, ranks = np.unique(-np.nan_to_num(scores), return_inverse=True)
+    false_alarms, caught = (np.append(0, np.bincount(ranks, rows).cumsum()) / rows.sum() for rows in (~truth, truth))
     rates = _RATES.spaced(300)
     return {
-        "area": auc(false_alarms, caught),
+        "area": float(np.trapezoid(caught, false_alarms)),
         "curve": line(_RATES.place(rates), 100 * np.interp(rates, false_alarms, caught)),
         "chance": line(_RATES.place(rates), 100 * rates),
         "ticks": [(float(_RATES.place(rate)), f"{rate:.0%}") for rate in (0, 0.01, 0.1, 1)],

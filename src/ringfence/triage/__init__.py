@@ -20,7 +20,6 @@ from ringfence.checking import job_for, read_for, with_verdicts
 from ringfence.checking.mute import Mutes
 from ringfence.data.frames import as_frame, has_names
 from ringfence.errors import InputError
-from ringfence.io.live.streams import ahead
 from ringfence.io.read import Batch
 from ringfence.io.sources import list_files
 from ringfence.io.write import write_batches
@@ -154,10 +153,7 @@ def job_of(model: Model, data: Any, client: Client | None, verbatim: bool, text:
         return job_for(model, paths, client, verbatim=verbatim, text=text)
     if paths:
         files = list_files(paths)
-
-        def read() -> Iterator[Batch]:
-            return ahead(read_for(model, files, verbatim=verbatim, text=text))
-
+        read = partial(read_for, model, files, verbatim=verbatim, text=text)
         return Batches(Replay(read, files, _REMEMBERED_BYTES))
     table = as_frame(model.rules.complete(data)) if has_names(data) else model.prepare(data)
 
