@@ -55,9 +55,21 @@ class Evaluation:
         cls, verdicts: dict[str, np.ndarray], rows: pl.DataFrame, label: Label, kind: str | None
     ) -> Evaluation:
         """The counts of one batch that has been judged already: by "rules", and perhaps by others."""
-        truth = {"label": label.read(rows), "kind": kinds_of(rows, label, kind), "normal": label.is_normal(rows)}
-        absent = {key: pl.lit(None, pl.Boolean) for key in _KEYS if key not in truth | verdicts}
-        return cls._summed(pl.DataFrame(truth | verdicts).with_columns(**absent, rows=pl.lit(1, pl.Int64)))
+        # Labels repeat, so equal rows are counted first, and just one of each is read.
+        cells = {
+            key: rows[find_column(name, rows.columns)]
+            for key, name in [("label", label.column), ("kind", kind)]
+            if name
+        }
+        counts = (
+            pl.DataFrame(cells | verdicts).group_by(pl.all(), maintain_order=True).agg(rows=pl.len().cast(pl.Int64))
+        )
+        label = Label("label", label.values)
+        kinds = kinds_of(counts, label, kind and "kind")
+        counts = counts.with_columns(label=label.read(counts), kind=kinds, normal=label.is_normal(counts))
+        return cls._summed(
+            counts.with_columns(pl.lit(None, pl.Boolean).alias(key) for key in _KEYS if key not in counts)
+        )
 
     def merge(self, other: Evaluation) -> Evaluation:
         return self._summed(pl.concat([self.counts, other.counts]))
