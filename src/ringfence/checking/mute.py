@@ -13,7 +13,7 @@ from ringfence._support.files import FilePath
 from ringfence.errors import InputError
 
 if TYPE_CHECKING:
-    from ringfence.data.where import Where
+    from ringfence.data.where import Inputs, Where
 
 log = logging.getLogger(__name__)
 
@@ -68,9 +68,10 @@ class Mutes:
     def notes(self, rows: pl.DataFrame) -> pl.Series:
         """For each row, the note of the first entry that mutes it; null if none does."""
         notes = pl.repeat(None, rows.height, dtype=pl.String, eager=True).alias("muted")
+        known: Inputs = {}
         for mute in reversed(self.entries):
-            if not mute.has_expired:
-                notes = notes.set(pl.Series(mute.where.holds(rows)), mute.note)
+            if not mute.has_expired and (is_muted := mute.where.holds(rows, known)).any():
+                notes = notes.set(pl.Series(is_muted), mute.note)
         return notes
 
 

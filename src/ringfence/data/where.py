@@ -1,7 +1,8 @@
 """A user's condition in SQL, tested on rows."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,24 @@ from ringfence._support.arguments import argument
 from ringfence.data.names import find_column
 from ringfence.data.times import parse_times, to_seconds
 from ringfence.errors import InputError
+
+
+class _Input(NamedTuple):
+    """A column that a condition reads, as it is or as seconds."""
+
+    column: str
+    as_times: bool
+
+    def read(self, rows: pl.DataFrame) -> pl.Series:
+        values = rows[self.column]
+        if not self.as_times:
+            return values
+        times = parse_times(values)
+        return to_seconds(values if times is None else times)
+
+
+type Inputs = dict[_Input, pl.Series]
+type _Names = dict[_Input, str]  # what a translated condition calls each input
 
 
 @dataclass(frozen=True)
@@ -25,27 +44,44 @@ class Where:
 
     text: str
     origin: str = ""  # where the user wrote it, if not in the argument `where`
+    _translations: dict[Any, tuple[pl.Expr, _Names]] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         self._parsed()  # A slip is reported before any file is read.
 
-    def holds(self, rows: pl.DataFrame) -> np.ndarray:
-        """For each row, whether the condition is true. As in SQL, it is not where it meets a missing value."""
-        condition = self._parsed()
-        inputs: dict[str, pl.Series] = {}
-        for comparison in list(condition.find_all(exp.Predicate)):
-            _unquote_numbers(comparison, rows)
-            _compare_as_times(comparison, rows, inputs)
-        for column in list(condition.find_all(exp.Column)):
-            if not column.meta.get("bound"):
-                _bind(column, rows[_column_name(column, rows)], inputs)
+    def holds(self, rows: pl.DataFrame, known: Inputs | None = None) -> np.ndarray:
+        """For each row, whether the condition is true. As in SQL, it is not where it meets a missing value.
+
+        Conditions on the same rows may share one dictionary of `known` inputs, so that each column is read once.
+        """
+        known = {} if known is None else known
         try:
-            result = pl.DataFrame(inputs).select(pl.sql_expr(condition.sql())).to_series()
+            expression, inputs = self._translated(rows.schema)
+            for wanted in inputs:
+                if wanted not in known:
+                    known[wanted] = wanted.read(rows)
+            frame = pl.DataFrame({name: known[wanted] for wanted, name in inputs.items()})
+            result = frame.select(expression).to_series()
         except pl.exceptions.PolarsError as error:
             raise self._refusal(str(error).partition("\n")[0]) from None
         if result.dtype not in (pl.Boolean, pl.Null) or len(result) != rows.height:
             raise self._refusal("it must be true or false for each row")
         return result.cast(pl.Boolean).fill_null(False).to_numpy()
+
+    def _translated(self, schema: pl.Schema) -> tuple[pl.Expr, _Names]:
+        """The condition for Polars, and its inputs. Translating takes longer than testing a batch, so it is kept."""
+        key = tuple(schema.items())
+        if key not in self._translations:
+            condition = self._parsed()
+            inputs: _Names = {}
+            for comparison in list(condition.find_all(exp.Predicate)):
+                _unquote_numbers(comparison, schema)
+                _compare_as_times(comparison, schema, inputs)
+            for column in list(condition.find_all(exp.Column)):
+                if not column.meta.get("bound"):
+                    _bind(column, _Input(_column_name(column, schema), as_times=False), inputs)
+            self._translations[key] = pl.sql_expr(condition.sql()), inputs
+        return self._translations[key]
 
     def _parsed(self) -> exp.Expr:
         try:
@@ -63,18 +99,18 @@ class Where:
         )
 
 
-def _unquote_numbers(comparison: exp.Expr, rows: pl.DataFrame) -> None:
+def _unquote_numbers(comparison: exp.Expr, schema: pl.Schema) -> None:
     """As in a database, `card = '4111'` holds for the number too. Incidents quote ids that are too long for a float."""
     column = comparison.this
     if not (isinstance(comparison, exp.EQ | exp.In) and isinstance(column, exp.Column)):
         return
-    if rows[_column_name(column, rows)].dtype.is_numeric():
+    if schema[_column_name(column, schema)].is_numeric():
         for side in list(comparison.iter_expressions()):
             if side.is_string and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", side.name):
                 side.replace(exp.Literal.number(side.name))
 
 
-def _compare_as_times(comparison: exp.Expr, rows: pl.DataFrame, inputs: dict[str, pl.Series]) -> None:
+def _compare_as_times(comparison: exp.Expr, schema: pl.Schema, inputs: _Names) -> None:
     """Turn both sides of a comparison with a date into seconds. As text, 31/01/2024 would come after 2024-02-01."""
     sides = list(comparison.iter_expressions())
     try:
@@ -87,9 +123,7 @@ def _compare_as_times(comparison: exp.Expr, rows: pl.DataFrame, inputs: dict[str
         return
     for side in sides:
         if isinstance(side, exp.Column):
-            column = rows[_column_name(side, rows)]
-            times = parse_times(column)
-            _bind(side, to_seconds(column if times is None else times), inputs)
+            _bind(side, _Input(_column_name(side, schema), as_times=True), inputs)
         elif (seconds := dates[side]) is not None:
             side.replace(exp.Literal.number(seconds))
 
@@ -99,19 +133,19 @@ def _date_in(side: exp.Expr) -> float | None:
     literal = side.this if isinstance(side, exp.Cast) else side
     if not (isinstance(literal, exp.Literal) and literal.is_string):
         return None
+    if not re.search(r"\d", literal.name):  # which is far quicker to see
+        return None
     times = parse_times(pl.Series("the condition", [literal.name]))
     return None if times is None else to_seconds(times).item()
 
 
-def _column_name(column: exp.Column, rows: pl.DataFrame) -> str:
+def _column_name(column: exp.Column, schema: pl.Schema) -> str:
     """SQL takes `id.orig_h` for a table and its column, but here it is one name."""
-    return find_column(".".join(part.name for part in column.parts), rows.columns)
+    return find_column(".".join(part.name for part in column.parts), schema.names())
 
 
-def _bind(column: exp.Column, values: pl.Series, inputs: dict[str, pl.Series]) -> None:
+def _bind(column: exp.Column, wanted: _Input, inputs: _Names) -> None:
     """Put a plain name of our own in the place of `column`, which no quoting can get wrong."""
-    name = f"input_{len(inputs)}"
-    inputs[name] = values
-    bound = exp.column(name)
+    bound = exp.column(inputs.setdefault(wanted, f"input_{len(inputs)}"))
     bound.meta["bound"] = True
     column.replace(bound)
