@@ -9,12 +9,15 @@ import numpy as np
 import parsuricata
 import polars as pl
 import pytest
+import yaml
 from sigma.backends.sqlite import sqliteBackend
 from sigma.collection import SigmaCollection
 
 from ringfence.errors import InputError
 from ringfence.export import incident_block
+from ringfence.export.incident import sigma
 from ringfence.rules.incidents import Block, IncidentFile
+from ringfence.rules.signature import Signature, Term
 from tests.export import lab, suricata
 from tests.export.suricata import Flow
 from tests.fitting.days import DAY, day, scan
@@ -56,6 +59,20 @@ def test_queries_select_the_incident(run, triage, rows, numbers, kind):
     for query in run(f"{export} sql").stdout, "SELECT * FROM flows WHERE " + converted.partition("WHERE")[2]:
         assert [row[0] for row in database.execute(query)] == wanted
     database.close()
+
+
+def test_sigma_names_the_meters_own_log_if_that_has_the_columns(triage):
+    def rule(*terms, **options):
+        incident = replace(triage.found.incidents[0], meter="zeek", signature=Signature(terms))
+        return yaml.safe_load(sigma(incident, **options))
+
+    port, local = Term("id_resp_p", "code", (22,)), Term("local_orig", "whole", low=1)
+    native = rule(port, local)
+    assert native["logsource"] == {"product": "zeek", "service": "conn"}
+    assert [*native["detection"].values()][:2] == [{"id.resp_p": [22]}, [{"local_orig": True}]]
+    assert rule(port, table="conn")["logsource"] == {"product": "ringfence", "service": "conn"}
+    assert rule(port, Term("source_flows_60s", "whole", low=9))["logsource"]["product"] == "ringfence"
+    assert triage.found.incidents[0].meter == "unknown"
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ from ringfence._support.wording import count
 from ringfence.errors import InputError
 from ringfence.export.dialects import Dialect
 from ringfence.export.rows import plain_number
-from ringfence.export.sigma_sources import literal_text
+from ringfence.export.sigma_sources import Source, literal_text, source_of_meter
+from ringfence.network.windows import ADDED_COLUMNS
 from ringfence.rules.incidents import Incident
 from ringfence.rules.signature import Signature, Term
 
@@ -57,20 +58,22 @@ def sql(incident: Incident, dialect: str = "sqlite", table: str = "flows") -> st
     return f"{comment}SELECT *\nFROM {source}\nWHERE {predicate(incident.signature, dialect)}\n"
 
 
-def sigma(incident: Incident, table: str = "flows") -> str:
+def sigma(incident: Incident, table: str | None = None) -> str:
     """A rule holds for any time, so the signature's stretch is left out."""
     import yaml
 
-    detection: dict[str, Any] = {
-        f"selection_{number}": _ways(term) for number, term in enumerate(incident.signature.terms, 1)
-    }
+    terms = incident.signature.terms
+    if any(term.column in ADDED_COLUMNS for term in terms):  # The meter's own log has no such column.
+        table = table or "flows"
+    source = source_of_meter(incident.meter, table)
+    detection: dict[str, Any] = {f"selection_{number}": _ways(term, source) for number, term in enumerate(terms, 1)}
     detection["condition"] = "all of selection_*"
     rule = {
         "title": f"Rows Like a {incident.kind.title()} Incident That Ringfence Found",
-        "id": str(uuid.uuid5(uuid.NAMESPACE_OID, repr((table, detection)))),
+        "id": str(uuid.uuid5(uuid.NAMESPACE_OID, repr((source.logsource, detection)))),
         "status": "experimental",
         "description": " ".join(heading(incident)),
-        "logsource": {"product": "ringfence", "service": table},
+        "logsource": source.logsource,
         "detection": detection,
         "level": "medium",
     }
@@ -112,12 +115,15 @@ def _literal(value: float | str, dialect: Dialect) -> str:
     return f"{literal}e0" if is_long_decimal else literal
 
 
-def _ways(term: Term) -> Any:
+def _ways(term: Term, source: Source) -> Any:
     """One mapping, or a list of them of which any may hold."""
-    field = term.column
+    field = source.field(term.column)
     if "|" in field or not field:
         raise InputError(f"Sigma cannot name the column {field!r}: it has no way to quote a field.")
     ways: list[dict[str, Any]] = []
+    if field in source.truth_values and term.kind != "category":
+        truths = [{field: truth} for truth in (False, True) if term.condition.passes(float(truth))]
+        return [*truths, {field: None}] if term.missing else truths
     if term.values:
         ways.append({field: [literal_text(value) if isinstance(value, str) else value for value in term.values]})
     bounds = {"gte": term.low, "lte": term.high}
@@ -125,4 +131,6 @@ def _ways(term: Term) -> Any:
         ways.append(span)
     if term.missing:
         ways.append({field: None})
+        if source.is_native and term.kind == "category":
+            ways.append({field: list(source.blanks)})
     return ways[0] if len(ways) == 1 else ways

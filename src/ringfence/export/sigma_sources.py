@@ -42,7 +42,12 @@ _NATIVE = {
 def source_of(columns: Sequence[str], table: str | None) -> Source:
     """The log of the meter that writes `columns`, unless the user names a `table` or Sigma knows no such log."""
     meter = recognise(columns)
-    native = _NATIVE.get(meter.name) if meter else None
+    return source_of_meter(meter.name if meter else None, table)
+
+
+def source_of_meter(name: str | None, table: str | None) -> Source:
+    """As `source_of`, for the meter of this name."""
+    native = _NATIVE.get(name or "")
     if native and table is None:
         return native
     own = {"product": "ringfence", "service": table or "flows"}

@@ -56,6 +56,7 @@ class Incident:
     baseline_rows: int | None
     signature: Signature
     block: Block | None
+    meter: str | None = None  # the name of the tool that measured its flows
 
 
 @dataclass(frozen=True)

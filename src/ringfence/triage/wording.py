@@ -35,6 +35,7 @@ def incident_of(number: int, candidate: Candidate, index: int, evidence: Evidenc
         baseline_rows=candidate.baseline_rows,
         signature=candidate.signature,
         block=_block(candidate.signature, meter, evidence.busiest(index, "protocol")) if meter else None,
+        meter=meter.name if meter else None,
     )
 
 
