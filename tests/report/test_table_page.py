@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -6,6 +7,7 @@ import pytest
 
 import ringfence as rf
 from ringfence._support.wording import percent
+from ringfence.data.columns import IGNORED
 from ringfence.evaluation import Evaluation
 from ringfence.labels import Label
 from ringfence.report import survey as surveys
@@ -97,6 +99,13 @@ def test_ignored_columns_are_nowhere_on_the_page(tmp_path, attacked, strip):
     page = (tmp_path / "page.html").read_text("utf-8")
     assert "FLOW7" in page
     assert not re.search(r"(?i)PID\d|patient|src_ip|198\.51\.100\.|203\.0\.113\.9|seen_at", page)
+
+
+def test_an_ignored_clock_dates_no_incident(server, attacked, tmp_path):
+    model = replace(server, summary=replace(server.summary, left_out={"ts": IGNORED}))
+    rf.write_report(model, tmp_path / "page.html", attacked)
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert "tried 300 ports" in page and not re.search(r'2024-01-30|17065\d{5}|"ts"', page)
 
 
 def test_false_alarms_and_missed_rows_are_counted(server, attacked, words):

@@ -1,6 +1,7 @@
 """Each incident as the page shows it: its size, its labels, who took part, and how it differs from the baseline."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -48,8 +49,15 @@ def _headline(incident: Incident) -> str:
     """The summary as far as it says who and what. The timeline beside it says when."""
     if incident.kind == "surge":
         return str(incident.signature)
-    time = when(incident.first, incident.last)
-    text = incident.summary.replace(f", {time}", "", 1) if time else incident.summary
+    text = without_times(incident).summary
     if incident.kind in ("source", "pair"):
         return text.rpartition("; ")[0]
     return re.sub(r"^[\d,]+ rows?( of|:) ", "", text).replace("in the worst, ", "", 1)
+
+
+def without_times(incident: Incident) -> Incident:
+    """With no time in its summary, and no SQL if that would hold one. Its signature still selects the same rows."""
+    time = when(incident.first, incident.last)
+    summary = incident.summary.replace(f", {time}", "", 1) if time else incident.summary
+    where = "" if incident.signature.stretch else incident.where
+    return replace(incident, summary=summary, where=where, first=None, last=None)

@@ -8,6 +8,7 @@ from ringfence._support.files import FilePath
 from ringfence._support.wording import count, first_few
 from ringfence.checking import job_for
 from ringfence.checking.mute import Mutes
+from ringfence.data.names import match_names
 from ringfence.data.times import DAY
 from ringfence.errors import InputError
 from ringfence.io.sources import paths_in
@@ -15,7 +16,7 @@ from ringfence.jobs.batches import Job
 from ringfence.labels import Label
 from ringfence.model import Model
 from ringfence.report.columns import ignored_columns
-from ringfence.report.incidents import incident_views
+from ringfence.report.incidents import incident_views, without_times
 from ringfence.report.page import render_page
 from ringfence.report.portraits import portrait
 from ringfence.report.quality import quality
@@ -83,6 +84,8 @@ def table_page(subject: Model | Triage, data: Any, request: Request) -> str:
 def _page_of_rows(reading: Reading, job: Job, triage: Triage | None, request: Request) -> str:
     model, label = reading.model, request.label_for(reading.model)
     incidents = triage.found.incidents if triage else ()
+    if match_names(filter(None, [reading.clock]), ignored_columns(model)):  # Triage reads even an ignored clock.
+        incidents = tuple(map(without_times, incidents))
     survey = job.merged(partial(Survey.of, Scope(reading, incidents, label, request.kind, request.asks_for_labels)))
     if survey.evaluation and label and survey.tally.rows:
         survey.evaluation.require_label(model, label)

@@ -30,26 +30,31 @@ function rowCondition(row, alike) {
   const broken = facts.breaches[row].map(([, feature]) => feature);
   const shared = data.columns.filter((column) => column.role === "party" || broken.includes(column.name));
   const tested = alike && broken.length && shared.length ? shared : data.columns;
-  return tested.map((column) => cellCondition(column, column.cells[row])).filter(Boolean).join(" AND ");
+  return tested
+    .map((column) => cellCondition(column, column.cells[row]))
+    .filter(Boolean)
+    .join(" AND ");
 }
 
-/** TOML has JSON's escapes, but does not allow the character DEL as it is. */
-const tomlText = (text) => JSON.stringify(text).replaceAll("\x7f", escaped);
+/** Between three apostrophes, SQL stays easy to edit. Other text gets JSON's escapes, and one for the character DEL. */
+function tomlText(text) {
+  if (text.includes('"') && !/''|\p{Cc}/u.test(text)) return `'''${text}'''`;
+  return JSON.stringify(text).replaceAll("\x7f", escaped);
+}
 
 function muteFile({ incidents, rows }, { note, until, alike }) {
   const notes = new Map(); // by condition, so that rows which are alike make one entry
   for (const incident of incidents) notes.set(incident.where, incident.summary);
   for (const row of rows) notes.set(rowCondition(row, alike), facts.reason[row] ?? `row ${facts.number[row]}`);
-  notes.delete("");
+  const isIncomplete = notes.delete("");
   const entries = [...notes].map(([where, ownNote]) => {
     const lines = ["[[mute]]", `where = ${tomlText(where)}`, `note = ${tomlText(note.toWellFormed() || ownNote)}`];
     return [...lines, ...(until ? [`until = ${until}`] : []), ""].join("\n");
   });
   const text = entries.join("\n");
-  const advice =
-    new Blob([text]).size > LARGEST_MUTE_FILE
-      ? "This is more than a mute file may hold. Mark fewer rows, or their incident."
-      : "Give this file to --mute, or add these entries to the one that you have. Every row that meets a condition is muted.";
+  let advice = "Give this file to --mute, or add its entries to yours. Every row that meets a condition is muted.";
+  if (isIncomplete) advice += " Some marks are left out, as this page may not show their conditions: see triage -o.";
+  if (new Blob([text]).size > LARGEST_MUTE_FILE) advice = "This is more than a mute file may hold. Mark fewer rows.";
   return { title: "Mute file", advice, text, file: "mute.toml" };
 }
 
@@ -86,10 +91,24 @@ function commandText({ incidents, rows }) {
   const rowNumbers = rows.map((row) => facts.number[row]);
   const outcome = "It writes every marked row to marked.csv, with all its columns.";
   if (data.command === null) {
-    const text = `triage.write_rows("marked.csv", incidents=[${incidentNumbers.join(", ")}], rows=[${rowNumbers.join(", ")}])`;
-    return { title: "Python", advice: `Run this after triage = model.triage(rows), on the same rows. ${outcome}`, text };
+    const chosen = `incidents=[${incidentNumbers.join(", ")}], rows=[${rowNumbers.join(", ")}]`;
+    const text = `triage.write_rows("marked.csv", ${chosen})`;
+    return {
+      title: "Python",
+      advice: `Run this after triage = model.triage(rows), on the same rows. ${outcome}`,
+      text,
+    };
   }
-  const options = [...incidentNumbers.map((number) => `--incident ${number}`), ...rowNumbers.map((number) => `--row ${number}`)];
-  const place = data.command ? "Run this in the folder where the page was made." : "Add this to the command that made the page.";
-  return { title: "Command", advice: `${place} ${outcome}`, text: [data.command, "--rows marked.csv", ...options].join(" ").trim() };
+  const options = [
+    ...incidentNumbers.map((number) => `--incident ${number}`),
+    ...rowNumbers.map((number) => `--row ${number}`),
+  ];
+  const place = data.command
+    ? "Run this in the folder where the page was made."
+    : "Add this to the command that made the page.";
+  return {
+    title: "Command",
+    advice: `${place} ${outcome}`,
+    text: [data.command, "--rows marked.csv", ...options].join(" ").trim(),
+  };
 }

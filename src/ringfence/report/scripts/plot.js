@@ -51,12 +51,17 @@ function runsOf(line, view) {
     if (y < line.y[last.lowest]) last.lowest = index;
     if (y > line.y[last.highest]) last.highest = index;
   }
-  const inOrder = ({ lowest, highest }) => (lowest === highest ? [lowest] : [Math.min(lowest, highest), Math.max(lowest, highest)]);
+  const inOrder = ({ lowest, highest }) =>
+    lowest === highest ? [lowest] : [Math.min(lowest, highest), Math.max(lowest, highest)];
   return runs.filter((run) => run.length).map((run) => run.flatMap(inOrder));
 }
 
 function linePath(line, view, range) {
-  const point = (index) => `${placeIn(view, line.x[index]).toFixed(3)} ${(100 - within(0, 100, placeIn(range, line.y[index]))).toFixed(2)}`;
+  const point = (index) => {
+    const across = placeIn(view, line.x[index]);
+    const down = 100 - within(0, 100, placeIn(range, line.y[index]));
+    return `${across.toFixed(3)} ${down.toFixed(2)}`;
+  };
   // The last step of no length makes a lone point show as a dot.
   const path = runsOf(line, view).map((run) => `M${run.map(point).join("L")}h0`);
   return shape("path", { class: line.class, d: path.join("") });
@@ -69,11 +74,15 @@ function levelLine(className, range, value) {
 
 const compact = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 6 });
 
+function levelText({ value, text }, symbols) {
+  if (symbols) return visible(symbols[value] ?? "").slice(0, 8);
+  return Math.abs(value) >= 1e4 && Math.abs(value) < 1e15 ? compact.format(value) : text;
+}
+
 function levelShapes(range, symbols) {
-  const label = ({ value, text }) => (symbols ? visible(symbols[value] ?? "").slice(0, 8) : Math.abs(value) >= 1e4 && Math.abs(value) < 1e15 ? compact.format(value) : text);
   return numberTicks(...range, symbols ? 8 : 4, symbols ? 1 : 0).flatMap((tick) => [
     levelLine("grid", range, tick.value),
-    shape("text", { class: "y", x: -6, y: `${100 - placeIn(range, tick.value)}%`, dy: 4 }, label(tick)),
+    shape("text", { class: "y", x: -6, y: `${100 - placeIn(range, tick.value)}%`, dy: 4 }, levelText(tick, symbols)),
   ]);
 }
 
@@ -84,11 +93,19 @@ function spanShapes(spans, view, isCloseUp) {
     if (ends[1] < view[0] || ends[0] > view[1]) return [];
     const [left, right] = ends.map((end) => within(0, 100, placeIn(view, end)));
     const className = isCloseUp ? "wash" : isAnomaly ? "odd" : "mild";
-    const band = shape("rect", { class: className, x: `${left}%`, width: `${Math.max(right - left, 0.1)}%`, height: "100%" });
+    const band = shape("rect", {
+      class: className,
+      x: `${left}%`,
+      width: `${Math.max(right - left, 0.1)}%`,
+      height: "100%",
+    });
     const middle = (left + right) / 2;
     if (isCloseUp || numbered.some((other) => Math.abs(other - middle) < 3)) return [band];
     numbered.push(middle);
-    return [band, shape("a", { href: `#span-${number}` }, shape("text", { class: "x mark", x: `${middle}%`, y: -4 }, `${number}`))];
+    return [
+      band,
+      shape("a", { href: `#span-${number}` }, shape("text", { class: "x mark", x: `${middle}%`, y: -4 }, `${number}`)),
+    ];
   });
 }
 

@@ -2,8 +2,13 @@
 
 const ROWS_AT_A_TIME = 50;
 const table = byId("row-table");
-const filters = new Map(columns.map((column) => [column, element("input", { ariaLabel: `Filter ${visible(column.name)}` })]));
-let order = { column: columns.find((column) => column.isOurs && column.name === "severity") ?? columns[0], isDescending: true };
+const filters = new Map(
+  columns.map((column) => [column, element("input", { ariaLabel: `Filter ${visible(column.name)}` })]),
+);
+let order = {
+  column: columns.find((column) => column.isOurs && column.name === "severity") ?? columns[0],
+  isDescending: true,
+};
 let matching = [];
 
 const alignment = (column) => (column.type === "number" ? "number" : "");
@@ -29,7 +34,11 @@ function bodyCell(column, row) {
 }
 
 function rowLine(row) {
-  const box = element("input", { type: "checkbox", checked: markedRows.has(row), ariaLabel: `Mark row ${facts.number[row]}` });
+  const box = element("input", {
+    type: "checkbox",
+    checked: markedRows.has(row),
+    ariaLabel: `Mark row ${facts.number[row]}`,
+  });
   box.dataset.row = row;
   return element("tr", {}, element("td", {}, box), ...columns.map((column) => bodyCell(column, row)));
 }
@@ -60,14 +69,21 @@ function breachLinks(row) {
   const number = facts.number[row];
   const toGuards = facts.guards[row].map((guard) => {
     const id = `guard-${guard}`;
-    return brokenLink(id, `Breaks the guard: ${byId(id).firstChild.textContent}`, `Row ${number} breaks this: ${facts.reason[row]}`);
+    const wording = byId(id).firstChild.textContent;
+    return brokenLink(
+      id,
+      `Breaks the guard: ${wording}`,
+      `Row ${number} breaks this. Its reason: ${facts.reason[row]}.`,
+    );
   });
-  const toRules = facts.breaches[row].filter(([rule]) => rule >= 0).map(([rule, feature]) => {
-    const cells = data.columns.find((column) => column.name === feature)?.cells;
-    const witness = cells ? `Row ${number} has ${cells[row] ?? "no value"}.` : `Row ${number} breaks this.`;
-    const id = `rule-${rule}-column-${data.features.indexOf(feature)}`;
-    return brokenLink(id, `Breaks ${rule ? `rule ${rule}` : "the envelope"} in ${feature}`, witness);
-  });
+  const toRules = facts.breaches[row]
+    .filter(([rule]) => rule >= 0)
+    .map(([rule, feature]) => {
+      const cells = data.columns.find((column) => column.name === feature)?.cells;
+      const witness = cells ? `Row ${number} has ${cells[row] ?? "no value"}.` : `Row ${number} breaks this.`;
+      const id = `rule-${rule}-column-${data.features.indexOf(feature)}`;
+      return brokenLink(id, `Breaks ${rule ? `rule ${rule}` : "the envelope"} in ${feature}`, witness);
+    });
   return [...toGuards, ...toRules];
 }
 
@@ -79,7 +95,11 @@ function brokenLink(id, text, witness) {
     for (const earlier of all(".witness")) earlier.remove();
     for (const earlier of all(".broken")) earlier.classList.remove("broken");
     const condition = byId(id);
-    const back = element("button", { className: "link", onclick: () => goTo(link.isConnected ? link : byId("search")) }, "Back to the row");
+    const back = element(
+      "button",
+      { className: "link", onclick: () => goTo(link.isConnected ? link : byId("search")) },
+      "Back to the row",
+    );
     condition.classList.add("broken");
     condition.append(element("p", { className: "witness" }, `${visible(witness)} `, back));
     unfold(condition);
@@ -88,9 +108,9 @@ function brokenLink(id, text, witness) {
   return link;
 }
 
-function goTo(control, block = "center") {
+function goTo(control) {
   control.focus({ preventScroll: true });
-  control.scrollIntoView({ block, inline: "nearest" });
+  control.scrollIntoView({ block: "center", inline: "nearest" });
 }
 
 function showMoreRows() {
@@ -103,7 +123,10 @@ function showMoreRows() {
 
 function showRows() {
   const scope = scopeOf(byId("scope").selectedOptions[0]);
-  const tests = [searchTest(byId("search").value), ...columns.map((column) => filterTest(column, filters.get(column).value))];
+  const tests = [
+    searchTest(byId("search").value),
+    ...columns.map((column) => filterTest(column, filters.get(column).value)),
+  ];
   const found = everyRow.filter((row) => tests.every((test) => test(row)));
   matching = sorted(found.filter(scope.holds), order.column, order.isDescending);
   columns.forEach((column, index) => {
@@ -120,10 +143,12 @@ function showCounts(scope, foundAnywhere) {
   const listed = everyRow.filter(scope.holds).length;
   const isNarrowed = [byId("search"), ...filters.values()].some((input) => input.value.trim());
   const isIncident = byId("scope").value.startsWith("incident");
-  const cure = isIncident ? "Mark the incident, and its command writes them all." : "For all of them, use ringfence check --alerts-only, or an incident's command.";
-  const cap = `The page lists and searches ${thousands(listed)} of the ${thousands(scope.total)} ${scope.noun}. ${cure}`;
+  const cure = isIncident
+    ? "Mark the incident, and its command writes them all."
+    : "For every alert, run ringfence check --alerts-only.";
+  const cap = `The page lists and searches ${thousands(listed)} of the ${thousands(scope.total)} ${scope.noun}.`;
   byId("matches").textContent = `${counted(matching.length, "row")}${isNarrowed ? " found" : ""}.`;
-  byId("cap").textContent = listed < scope.total ? cap : "";
+  byId("cap").textContent = listed < scope.total ? `${cap} ${cure}` : "";
   byId("mark-matching").disabled = !matching.length;
   byId("widen").hidden = !isNarrowed || foundAnywhere === matching.length;
   byId("widen").textContent = `Show ${thousands(foundAnywhere - matching.length)} more among the other listed rows`;
@@ -135,7 +160,10 @@ const widestScope = data.incidents.length ? "all" : "alerts";
 function jumpToRows(scope, columnName, value) {
   byId("search").value = "";
   byId("scope").value = scope;
-  for (const [column, input] of filters) input.value = !column.isOurs && visible(column.name) === columnName ? `=${value}` : "";
+  for (const [column, input] of filters) {
+    const isNamed = !column.isOurs && column.name === columnName;
+    input.value = isNamed ? `=${value}` : "";
+  }
   showRows();
   byId("scope").focus({ preventScroll: true });
   byId("rows").scrollIntoView();

@@ -6,7 +6,12 @@ const isAlert = (row) => facts.severity[row] !== null;
 
 /** A column of our own, such as the verdict. Like the input's, it has a cell of text or null for each row. */
 function ownColumn(name, type, values) {
-  return { name, type, isOurs: true, cells: values.map((value) => (value === null || value === "" ? null : `${value}`)) };
+  return {
+    name,
+    type,
+    isOurs: true,
+    cells: values.map((value) => (value === null || value === "" ? null : `${value}`)),
+  };
 }
 
 const isIdentity = (column) => column.role !== null;
@@ -15,7 +20,11 @@ const hasOneFile = new Set(facts.file).size === 1;
 
 const columns = [
   ownColumn("row", "number", facts.number),
-  ownColumn("incident", "text", facts.incidents.map((numbers) => numbers.join(" "))),
+  ownColumn(
+    "incident",
+    "text",
+    facts.incidents.map((numbers) => numbers.join(" ")),
+  ),
   ownColumn("verdict", "text", facts.verdict),
   ownColumn("severity", "number", facts.severity),
   ownColumn("label", "text", facts.label),
@@ -108,7 +117,11 @@ function scopeOf(option) {
       return { holds, total: data.incidents[number - 1].rows, noun: "rows of this incident" };
     }
     case "reason":
-      return { holds: (row) => facts.group[row] === number, total: Number(option.dataset.rows), noun: "rows with this reason" };
+      return {
+        holds: (row) => facts.group[row] === number,
+        total: Number(option.dataset.rows),
+        noun: "rows with this reason",
+      };
     case "scattered":
       return { holds: (row) => !facts.incidents[row].length, total: data.scattered, noun: "scattered alerts" };
     case "all":

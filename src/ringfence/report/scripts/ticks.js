@@ -1,5 +1,7 @@
 // Ticks at round numbers and round moments. Times are seconds since 1970, and are never moved to the reader's zone.
 
+const PIXELS_A_TICK = 95;
+const PIXELS_A_LETTER = 7;
 const MINUTE = 60;
 const HOUR = 3600;
 const DAY = 86400;
@@ -38,7 +40,10 @@ function numberTicks(low, high, most, finest = 0) {
 
 /** Such as "2024-01-31 09:30:00", with any milliseconds. */
 function timeText(seconds) {
-  return new Date(Math.round(seconds * 1000)).toISOString().replace("T", " ").replace(/(\.000)?Z/, "");
+  return new Date(Math.round(seconds * 1000))
+    .toISOString()
+    .replace("T", " ")
+    .replace(/(\.000)?Z/, "");
 }
 
 /** As `numberTicks`. Midnight is told by its date, and so is the first tick if none falls on midnight. */
@@ -66,15 +71,23 @@ function monthTicks(low, high, leastMonths) {
     .map((value) => ({ value, text: timeText(value).slice(0, step < 12 ? 7 : 4) }));
 }
 
-/** Ticks for an axis that is so many pixels wide, each with its `place` in per cent. */
-function ticksAcross(low, high, pixels, hasDates, finest = 1) {
-  const most = Math.max(pixels / 95, 2);
-  const ticks = hasDates ? timeTicks(low, high, most) : numberTicks(low, high, most, finest);
-  return ticks.map((tick) => ({ ...tick, place: (100 * (tick.value - low)) / (high - low) }));
+/** Ticks for an axis that is so many pixels wide, each with its `place` in per cent. No label runs into the next. */
+function ticksAcross(low, high, pixels, hasDates) {
+  const most = Math.max(pixels / PIXELS_A_TICK, 2);
+  const ticks = hasDates ? timeTicks(low, high, most) : numberTicks(low, high, most, 1);
+  let taken = -Infinity; // the pixel at which the last label ends
+  return ticks.map(({ value, text }) => {
+    const place = (100 * (value - low)) / (high - low);
+    // Near an end of the axis, a label turns inwards.
+    const anchor = place < 6 ? "start" : place > 94 ? "end" : "middle";
+    const width = PIXELS_A_LETTER * text.length;
+    const left = (place * pixels) / 100 - width * { start: 0, middle: 0.5, end: 1 }[anchor];
+    if (left < taken) return { place, anchor, text: "" };
+    taken = left + width;
+    return { place, anchor, text };
+  });
 }
 
-/** A tick's label. Near an end of the axis it turns inwards, so that it is not cut off. */
-function tickLabel({ place, text }, attributes) {
-  const side = place < 6 ? "start" : place > 94 ? "end" : "middle";
-  return shape("text", { x: `${place}%`, "text-anchor": side, ...attributes }, text);
+function tickLabel({ place, anchor, text }, attributes) {
+  return shape("text", { x: `${place}%`, "text-anchor": anchor, ...attributes }, text);
 }

@@ -7,7 +7,9 @@ function drawTimeAxis() {
   axis.replaceChildren(...ticks.map((tick) => tickLabel(tick, { y: 13 })));
   for (const line of all(".lane > .grid")) line.remove();
   for (const lane of all(".lane")) {
-    lane.prepend(...ticks.map(({ place }) => shape("line", { class: "grid", x1: `${place}%`, x2: `${place}%`, y2: "100%" })));
+    lane.prepend(
+      ...ticks.map(({ place }) => shape("line", { class: "grid", x1: `${place}%`, x2: `${place}%`, y2: "100%" })),
+    );
   }
 }
 

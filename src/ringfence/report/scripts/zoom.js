@@ -31,8 +31,16 @@ class Figure {
     const trace = Number(svg.dataset.trace);
     const { name, y } = traces[trace];
     const plot = { svg, name, symbols, threshold: null, isCloseUp: Boolean(span) };
-    if (!span) return { ...plot, lines: [{ x, y, gaps, class: "trace" }], spans: spans.filter((each) => each.trace === trace) };
-    return { ...plot, lines: [{ ...span.normal, class: "trace normal" }, { x, y, gaps, class: "trace found" }], spans: [span] };
+    if (!span)
+      return { ...plot, lines: [{ x, y, gaps, class: "trace" }], spans: spans.filter((each) => each.trace === trace) };
+    return {
+      ...plot,
+      lines: [
+        { ...span.normal, class: "trace normal" },
+        { x, y, gaps, class: "trace found" },
+      ],
+      spans: [span],
+    };
   }
 
   /** Shows this stretch, moved to lie within the series. */
@@ -130,7 +138,8 @@ class Figure {
 
   listenTo(svg) {
     let dragStart = null;
-    const dragged = (event) => [dragStart, event.clientX].sort((a, b) => a - b).map((clientX) => this.valueAt(svg, clientX));
+    const dragged = (event) =>
+      [dragStart, event.clientX].sort((a, b) => a - b).map((clientX) => this.valueAt(svg, clientX));
     const endDrag = () => {
       dragStart = null;
       this.overlay("rect", "brush");
