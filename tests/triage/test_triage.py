@@ -87,6 +87,11 @@ def test_absent_addresses_are_noted(server, rows, caplog):
     assert "no source or pair was looked at" in caplog.text
 
 
+def test_an_input_of_odd_rows_alone_gets_a_condition_that_spares_ordinary_ones(server):
+    (incident,) = server.triage(day(1).head(1).with_columns(bytes_in=10**9)).found.incidents
+    assert incident.rows == 1 and not incident.signature.selects(server.prepare(day(2))).any()
+
+
 def test_a_class_to_match_has_no_incidents():
     with pytest.raises(InputError, match="class to match"):
         rf.fit(day(0, 300).with_columns(label=pl.lit("a")), label="label", like="a").triage(day(1))

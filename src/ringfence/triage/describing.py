@@ -68,6 +68,8 @@ class Describer:
         if style == "list" and len(present) <= _MOST_NUMBERS and np.isfinite(present).all():
             return [Term(feature.name, feature.kind, tuple(present.tolist()), missing=missing)]
         low, high = span_around(feature, present[0], present[-1], self.ordinary[:, column])
+        if (low, high) == (-inf, inf):  # No row is there to keep out, but a mute without bounds would hide all to come.
+            return [Term.between(feature, float(present[0]), float(present[-1]), missing)]
         spans = [(low, inf), (-inf, high)] if style == "one bound" else [(low, high)]
         return [Term.between(feature, *span, missing) for span in spans]
 
