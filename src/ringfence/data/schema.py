@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from ringfence._support.arguments import argument
+from ringfence._support.parallel import map_blocks
 from ringfence.data.frames import Rows as Rows
 from ringfence.data.frames import as_frame as as_frame
 from ringfence.data.frames import has_names
@@ -27,7 +28,7 @@ Kind = Literal["numeric", "whole", "category", "code"]
 UNLISTED = -1.0  # how a matrix holds text that is not among a feature's categories
 EPHEMERAL_PORTS = (1024, 65535)
 _FEWEST_NEW_PORTS = 12
-_CACHED_ROWS = 1024  # So many rows of an array stay in the processor's cache.
+_CACHED_ROWS = 4096  # So many rows of an array stay in the processor's cache.
 EXACT = 2**53  # floats hold every whole number up to here
 
 
@@ -210,9 +211,8 @@ def _has_fractions(values: np.ndarray) -> np.ndarray:
 def _infer_numbered(array: np.ndarray) -> tuple[Feature, ...]:
     """Columns without names have no roles, so they can all be judged at once."""
     require_width(array.shape[1])
-    has_fractions = np.zeros(array.shape[1], bool)
-    for start in range(0, len(array), _CACHED_ROWS):
-        has_fractions |= _has_fractions(array[start : start + _CACHED_ROWS])
+    in_blocks = map_blocks(lambda block: _has_fractions(array[block]), len(array), _CACHED_ROWS)
+    has_fractions = np.any([np.zeros(array.shape[1], bool), *in_blocks], axis=0)
     kinds: list[Kind] = ["numeric" if found else "whole" for found in has_fractions]
     return tuple(map(Feature, numbered_names(len(kinds)), kinds, strict=True))
 

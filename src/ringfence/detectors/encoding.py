@@ -48,7 +48,7 @@ class Encoding:
         scalings = np.tile(Scaling(), (len(ends), 1))
         medians = np.zeros(len(ends))
         # The ends join the sample, in case it is all one value.
-        columns = np.vstack([sample, ends[:, :2].T]).T.take(numeric, axis=0)
+        columns = np.hstack([sample.T[numeric], ends[numeric, :2]])
         medians[numeric] = finite_medians(columns)
         if scaled:
             for index, values in zip(numeric, columns, strict=True):
@@ -94,15 +94,20 @@ class Encoding:
                 matrix[:, index] = feature.levels(matrix[:, index])
         points = np.zeros((len(matrix), self.width))
         novelty = np.zeros((len(matrix), 2))
-        tables = self._layout, self.ranges, self.medians, self.slots
+        if len(matrix) <= _BLOCK:  # For one row, sharing out the work would take longer than doing it.
+            is_novel = self._fill(matrix, points, novelty, raw)
+        else:
+            is_novel = any(
+                map_blocks(lambda rows: self._fill(matrix[rows], points[rows], novelty[rows], raw), len(matrix), _BLOCK)
+            )
+        return points, novelty if is_novel else None
 
-        def encode_block(block: slice) -> bool:
-            is_novel = _encode(matrix[block], *tables, self.scaled, points[block], novelty[block])
-            if self.scaled and not raw:
-                scale(points[block], self._numeric_scalings)
-            return is_novel
-
-        return points, novelty if any(map_blocks(encode_block, len(matrix), _BLOCK)) else None
+    def _fill(self, matrix: np.ndarray, points: np.ndarray, novelty: np.ndarray, raw: bool) -> bool:
+        """Write the points and their novelty. Gives whether any row has some."""
+        is_novel = _encode(matrix, self._layout, self.ranges, self.medians, self.slots, self.scaled, points, novelty)
+        if self.scaled and not raw:
+            scale(points, self._numeric_scalings)
+        return is_novel
 
     def points(self, matrix: np.ndarray, raw: bool = False) -> np.ndarray:
         return self.encode(matrix, raw)[0]

@@ -61,7 +61,8 @@ class OutlierEstimator(OutlierMixin, BaseEstimator):
 
 def as_table(X: Rows) -> Rows:
     """A frame as it is; anything else as a dense 2-D array."""
-    if nw.dependencies.is_into_dataframe(X):
+    is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f"
+    if is_matrix or nw.dependencies.is_into_dataframe(X):
         return X
     try:
         return check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0)

@@ -12,9 +12,9 @@ from ringfence._support.parallel import kernel, map_blocks
 from ringfence.detectors.stored import require
 
 LEAF = -1
-ROWS = 512  # rows that pass through a tree together
-_TURNED_ROWS = 64  # rows that stay in the nearest cache while they are turned into columns
-FEW_ROWS = 30  # fewer are quicker one by one
+ROWS = 256  # So many rows pass through the trees together. Their columns then stay in the nearest cache.
+FEW_ROWS = 45  # Fewer are quicker one by one.
+_BLOCK = 4096  # rows for one thread
 # A node that waits to be grown: where its members start and stop, its depth, and how many columns may still vary.
 _START, _STOP, _DEPTH, _VARYING = range(4)
 
@@ -49,6 +49,18 @@ def grow(points: np.ndarray, axes: np.ndarray, count: int, size: int, depth: int
     return Growth(np.concatenate(columns), np.concatenate(values), members, lengths)
 
 
+class Steps(NamedTuple):
+    """The nodes that are no leaves, each after its children. A child that is a leaf has the slot LEAF, and a length."""
+
+    columns: np.ndarray
+    cuts: np.ndarray
+    slots: np.ndarray
+    left_slots: np.ndarray
+    right_slots: np.ndarray
+    left_lengths: np.ndarray
+    right_lengths: np.ndarray
+
+
 class Trees:
     """A forest, ready to score. It compares in float32, but from each axis's origin and in units of its span."""
 
@@ -59,21 +71,31 @@ class Trees:
         rights, slots, roots = np.zeros((3, len(columns)), np.int64)
         self.count = _link(columns, rights, slots, roots)
         require(self.count)
-        self._slots = slots
-        self._height = int(slots.max()) + 1
+        roots = roots[: self.count]
+        is_leaf = columns == LEAF
         with np.errstate(over="ignore"):
-            narrow = np.where(columns == LEAF, values, (values - origin[columns]) * gain[columns]).astype(np.float32)
-        self._arrays = origin, gain, np.append(roots[: self.count][::-1], len(columns)), columns, narrow, rights
+            narrow = np.where(is_leaf, values, (values - origin[columns]) * gain[columns]).astype(np.float32)
+        self._scale = origin, gain
+        self._nodes = roots, columns, narrow, rights
+
+        self._height = int(slots.max()) + 1
+        self._stump_lengths = float(narrow[roots[is_leaf[roots]]].sum(dtype=float))
+        slots[is_leaf] = LEAF
+        inner = np.flatnonzero(~is_leaf)[::-1]
+        left, right = inner + 1, rights[inner]
+        self._steps = Steps(
+            columns[inner], narrow[inner], slots[inner], slots[left], slots[right], narrow[left], narrow[right]
+        )
 
     def total_lengths(self, points: np.ndarray) -> np.ndarray:
         """Each point's path lengths, added up over the trees."""
         totals = np.zeros(len(points))
         if len(points) < FEW_ROWS:
-            _walk(points, *self._arrays, totals)
-        else:
-            forest = *self._arrays, self._slots, self._height
-            map_blocks(lambda block: _sweep(points[block], *forest, totals[block]), len(points), 4 * ROWS)
-        return totals
+            _walk(points, *self._scale, *self._nodes, totals)
+            return totals
+        forest = *self._scale, *self._steps, self._height
+        map_blocks(lambda block: _sweep(points[block], *forest, totals[block]), len(points), _BLOCK)
+        return totals + self._stump_lengths
 
 
 @kernel
@@ -202,7 +224,7 @@ def _walk(
     points: np.ndarray,
     origin: np.ndarray,
     gain: np.ndarray,
-    starts: np.ndarray,
+    roots: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
     rights: np.ndarray,
@@ -212,8 +234,7 @@ def _walk(
     for row in range(len(points)):
         for column in range(len(origin)):
             narrow[column] = (points[row, column] - origin[column]) * gain[column]
-        for tree in range(len(starts) - 1):
-            node = starts[tree]
+        for node in roots:
             while columns[node] != LEAF:
                 node = rights[node] if narrow[columns[node]] > values[node] else node + 1
             totals[row] += values[node]
@@ -224,11 +245,13 @@ def _sweep(
     points: np.ndarray,
     origin: np.ndarray,
     gain: np.ndarray,
-    starts: np.ndarray,
     columns: np.ndarray,
-    values: np.ndarray,
-    rights: np.ndarray,
+    cuts: np.ndarray,
     slots: np.ndarray,
+    left_slots: np.ndarray,
+    right_slots: np.ndarray,
+    left_lengths: np.ndarray,
+    right_lengths: np.ndarray,
     height: int,
     totals: np.ndarray,
 ) -> None:
@@ -240,42 +263,42 @@ def _sweep(
     def pick(condition: bool, chosen: float, otherwise: float) -> float:  # reads both, so that no load needs a mask
         return chosen if condition else otherwise
 
-    narrow = np.empty((len(origin), ROWS), np.float32)
-    results = np.empty((height, ROWS), np.float32)
+    # These are flat and their indices unsigned, so that the compiler knows the length and the stride of each loop.
+    narrow = np.zeros(len(origin) * ROWS, np.float32)
+    results = np.empty(height * ROWS, np.float32)
+    sums = np.empty(ROWS)
+    lanes = np.uint64(ROWS)
     for first in range(0, len(points), ROWS):
-        count = min(ROWS, len(points) - first)
-        for start in range(0, count, _TURNED_ROWS):
-            for column in range(len(origin)):
-                zero, factor = origin[column], gain[column]
-                for row in range(np.uint64(start), np.uint64(min(start + _TURNED_ROWS, count))):
-                    narrow[column, row] = (points[np.uint64(first) + row, column] - zero) * factor
-        lanes = min((count + 31) // 32 * 32, ROWS)
-        for tree in range(len(starts) - 1):
-            for node in range(starts[tree + 1] - 1, starts[tree] - 1, -1):
-                if columns[node] == LEAF:
-                    continue
-                tested = np.uint64(columns[node])
-                cut = values[node]
-                slot = np.uint64(slots[node])
-                left = np.uint64(node + 1)
-                right = np.uint64(rights[node])
-                left_slot = np.uint64(slots[left])
-                right_slot = np.uint64(slots[right])
-                low, high = values[left], values[right]
-                if columns[left] == LEAF and columns[right] == LEAF:
-                    for row in range(lanes):
-                        results[slot, row] = high if narrow[tested, row] > cut else low
-                elif columns[left] == LEAF:
-                    for row in range(lanes):
-                        results[slot, row] = pick(narrow[tested, row] > cut, results[right_slot, row], low)
-                elif columns[right] == LEAF:
-                    for row in range(lanes):
-                        results[slot, row] = pick(narrow[tested, row] > cut, high, results[left_slot, row])
-                else:
-                    for row in range(lanes):
-                        low, high = results[left_slot, row], results[right_slot, row]
-                        results[slot, row] = high if narrow[tested, row] > cut else low
-            stump = columns[starts[tree]] == LEAF
-            length = values[starts[tree]]
-            for row in range(np.uint64(count)):
-                totals[np.uint64(first) + row] += pick(stump, length, results[0, row])
+        count = np.uint64(min(ROWS, len(points) - first))
+        for column in range(len(origin)):
+            zero, factor = origin[column], gain[column]
+            for row in range(count):
+                narrow[np.uint64(column * ROWS) + row] = (points[np.uint64(first) + row, column] - zero) * factor
+        for row in range(lanes):
+            sums[row] = 0.0
+
+        for step in range(len(slots)):
+            cut = cuts[step]
+            low, high = left_lengths[step], right_lengths[step]
+            tested = np.uint64(columns[step] * ROWS)
+            own = np.uint64(slots[step] * ROWS)
+            left = np.uint64(left_slots[step] * ROWS)
+            right = np.uint64(right_slots[step] * ROWS)
+            if left_slots[step] == LEAF and right_slots[step] == LEAF:
+                for row in range(lanes):
+                    results[own + row] = pick(narrow[tested + row] > cut, high, low)
+            elif left_slots[step] == LEAF:
+                for row in range(lanes):
+                    results[own + row] = pick(narrow[tested + row] > cut, results[right + row], low)
+            elif right_slots[step] == LEAF:
+                for row in range(lanes):
+                    results[own + row] = pick(narrow[tested + row] > cut, high, results[left + row])
+            else:
+                for row in range(lanes):
+                    results[own + row] = pick(narrow[tested + row] > cut, results[right + row], results[left + row])
+            if not own:  # This was a root.
+                for row in range(lanes):
+                    sums[row] += results[row]
+
+        for row in range(count):
+            totals[np.uint64(first) + row] = sums[row]

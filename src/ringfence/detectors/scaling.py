@@ -43,7 +43,8 @@ def finite_medians(groups: np.ndarray) -> np.ndarray:
     [2.0, 4.5]
     """
     is_finite = np.isfinite(groups)
-    ordered = np.ascontiguousarray(np.where(is_finite, groups, np.inf))
+    ordered = groups.copy()
+    ordered[~is_finite] = np.inf
     ordered.sort()
     counts = is_finite.sum(axis=1)
     rows = np.arange(len(groups))
