@@ -95,7 +95,7 @@ def test_a_payment_shows_its_card_date_and_file_and_its_card_can_be_muted(run, o
     cells = [shown(page, column) for column in ("card", "date", "file", "row in file")]
     assert cells == [[str(CARD + 1)], [f"2024-03-{march['date'][odd[0]][:2]}"], ["march.csv"], [str(odd[0] + 1)]]
     page.click("#row-table tbody a")
-    assert "card" in page.inner_text("#guards .broken")
+    assert page.inner_text("#guards .broken").startswith("amount is within the limit of its card")
 
     page.click("#mark-matching")
     exported(page, "mute")

@@ -1,7 +1,8 @@
 """`ringfence demo`."""
 
+from datetime import date
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,7 +12,11 @@ from ringfence.cli.terminal import say, table
 from ringfence.cli.triage import show_incidents
 from ringfence.cli.wording import heading, paragraph, percent
 
+if TYPE_CHECKING:
+    import polars as pl
+
 _TRAINING, _NEW, _EACH_ATTACK = 6000, 2000, 200
+_ATTACK_HOURS = {"scan": (2, 3), "injection": (8, 11), "backdoor": (11, 24), "ddos": (18, 20)}
 
 
 def demo(
@@ -27,13 +32,14 @@ def demo(
     from ringfence.fitting import fit
     from ringfence.simulation import ATTACKS, NORMAL, simulate_flows
 
-    model = fit(simulate_flows(_TRAINING))
+    model = fit(_timed(simulate_flows(_TRAINING), date(2024, 1, 29), days=3), windows=False)
     show_rules(model, brief=True)
 
     heading(
         f"Now {_NEW:,} new normal flows arrive, and {_EACH_ATTACK} flows of each of {len(ATTACKS)} simulated attacks"
     )
-    flows, lines = simulate_flows(_NEW, _EACH_ATTACK, seed=1), []
+    flows = _timed(simulate_flows(_NEW, _EACH_ATTACK, seed=1), date(2024, 2, 1), days=1)
+    lines = []
     for kind in (*ATTACKS, NORMAL):
         rows = flows.filter(label=kind)
         verdicts = model.check(rows)
@@ -54,3 +60,14 @@ def demo(
 
     heading("Triage of the same flows, which does not read their labels")
     show_incidents(found)
+
+
+def _timed(flows: pl.DataFrame, start: date, days: int) -> pl.DataFrame:
+    """The flows in order of time. Normal ones are spread over the days, and each attack has its own hours."""
+    import numpy as np
+    import polars as pl
+
+    first, last = np.transpose([_ATTACK_HOURS.get(label, (0, 24 * days)) for label in flows["label"]])
+    seconds = 3600 * np.random.default_rng(0).uniform(first, last)
+    times = np.datetime64(start, "ms") + seconds.astype("timedelta64[s]")
+    return flows.with_columns(time=pl.Series(times)).sort("time")

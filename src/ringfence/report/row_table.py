@@ -44,7 +44,7 @@ def row_table(rules: RuleSet, survey: Survey, incidents: tuple[Incident, ...], *
             "reason": _clipped(facts["reason"]).to_list(),
             "group": groups.to_list(),
             "breaches": _breaches(rules, rows, facts),
-            "guards": _broken_guards(rules, rows),
+            "guards": _broken_guards(rules, rows, facts),
         },
     }
 
@@ -109,11 +109,17 @@ def _breaches(rules: RuleSet, rows: pl.DataFrame, facts: pl.DataFrame) -> list[l
     return [found[row] for row in range(rows.height)]
 
 
-def _broken_guards(rules: RuleSet, rows: pl.DataFrame) -> list[list[int]]:
+def _broken_guards(rules: RuleSet, rows: pl.DataFrame, facts: pl.DataFrame) -> list[list[int]]:
+    """For each row, the numbers of the guards that it breaks. That of its reason comes first."""
     found: list[list[int]] = [[] for _ in range(rows.height)]
-    if rules.guards and rows.height:
-        view = rules.view(rows)
-        for number, guard in enumerate(rules.guards, 1):
-            for row in np.flatnonzero(guard.broken(view)):
-                found[row].append(number)
+    if not (rules.guards and rows.height):
+        return found
+    view = rules.view(rows)
+    for number, guard in enumerate(rules.guards, 1):
+        if not (broken := np.flatnonzero(guard.broken(view))).size:
+            continue
+        accounts, leads = guard.accounts(view.take(broken)), facts[broken]
+        is_cited = (accounts["feature"] == leads["feature"]) & (accounts["allowed"] == leads["allowed"])
+        for row, is_first in zip(broken, is_cited, strict=True):
+            found[row].insert(0 if is_first else len(found[row]), number)
     return found

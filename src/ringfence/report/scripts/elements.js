@@ -35,8 +35,12 @@ function visible(text) {
 const thousands = (number) => number.toLocaleString("en-US");
 const counted = (number, noun) => `${thousands(number)} ${noun}${number === 1 ? "" : "s"}`;
 
-/** Calls `draw` now, and again whenever `target` has a new width. */
+const PAPER_WIDTH = 690; // in pixels, between the margins
+
+/** Calls `draw` now, whenever `target` has a new width, and for a print. `draw` gets the scale of the paper. */
 function drawAtEachWidth(target, draw) {
-  new ResizeObserver(() => draw()).observe(target);
-  draw();
+  new ResizeObserver(() => draw(1)).observe(target);
+  addEventListener("beforeprint", () => draw(PAPER_WIDTH / document.querySelector("main").clientWidth));
+  addEventListener("afterprint", () => draw(1));
+  draw(1);
 }

@@ -110,11 +110,11 @@ function spanShapes(spans, view, isCloseUp) {
 }
 
 /** `plot` has its `svg`, `lines` and `spans`, and perhaps a `threshold` and the `symbols` that its values stand for. */
-function drawPlot(plot, view, hasDates) {
+function drawPlot(plot, view, hasDates, scale) {
   const { svg, lines, threshold } = plot;
   const values = lines.flatMap((line) => indicesIn(line, view).map((index) => line.y[index]));
   const range = rangeOf(threshold === null ? values : [...values, 0, threshold]);
-  const ticks = ticksAcross(...view, svg.getBoundingClientRect().width, hasDates);
+  const ticks = ticksAcross(...view, scale * svg.getBoundingClientRect().width, hasDates);
   const box = { class: "clipped", viewBox: "0 0 100 100", preserveAspectRatio: "none" };
   svg.replaceChildren(
     ...spanShapes(plot.spans, view, plot.isCloseUp),

@@ -1,9 +1,9 @@
 // The timeline's axis, and its grid behind each lane. The bars are in the page already.
 
-function drawTimeAxis() {
+function drawTimeAxis(scale) {
   const axis = byId("time-axis");
   const { start, end, has_dates: hasDates } = data.timeline;
-  const ticks = ticksAcross(start, end, axis.getBoundingClientRect().width, hasDates);
+  const ticks = ticksAcross(start, end, scale * axis.getBoundingClientRect().width, hasDates);
   axis.replaceChildren(...ticks.map((tick) => tickLabel(tick, { y: 13 })));
   for (const line of all(".lane > .grid")) line.remove();
   for (const lane of all(".lane")) {

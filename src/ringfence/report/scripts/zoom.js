@@ -19,7 +19,7 @@ class Figure {
     for (const button of figure.querySelectorAll("[data-zoom]")) {
       button.addEventListener("click", () => this.act(button.dataset.zoom));
     }
-    drawAtEachWidth(this.plots[0].svg.parentElement, () => this.show(this.view));
+    drawAtEachWidth(this.plots[0].svg.parentElement, (scale) => this.show(this.view, scale));
   }
 
   /** With a `span`, it is that span's close-up. */
@@ -44,12 +44,12 @@ class Figure {
   }
 
   /** Shows this stretch, moved to lie within the series. */
-  show([low, high]) {
+  show([low, high], scale = 1) {
     const [first, last] = this.whole;
     const width = Math.min(high - low, last - first);
     const start = within(first, last - width, low);
     this.view = [start, start + width];
-    for (const plot of this.plots) drawPlot(plot, this.view, this.series.hasDates);
+    for (const plot of this.plots) drawPlot(plot, this.view, this.series.hasDates, scale);
     if (this.cursor !== null) this.point(this.cursor);
   }
 
