@@ -68,6 +68,6 @@ def _timed(flows: pl.DataFrame, start: date, days: int) -> pl.DataFrame:
     import polars as pl
 
     first, last = np.transpose([_ATTACK_HOURS.get(label, (0, 24 * days)) for label in flows["label"]])
-    seconds = 3600 * np.random.default_rng(0).uniform(first, last)
+    seconds = 3600 * np.random.default_rng(0).uniform(first, last, flows.height)
     times = np.datetime64(start, "ms") + seconds.astype("timedelta64[s]")
     return flows.with_columns(time=pl.Series(times)).sort("time")

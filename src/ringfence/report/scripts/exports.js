@@ -29,7 +29,9 @@ function cellCondition(column, cell) {
 function rowCondition(row, alike) {
   const broken = facts.breaches[row].map(([, feature]) => feature);
   const shared = data.columns.filter((column) => column.role === "party" || broken.includes(column.name));
-  const tested = alike && broken.length && shared.length ? shared : data.columns;
+  // Without its odd value, such as a day's count that the page does not list, a whole card or host would be muted.
+  const hasOddValue = shared.some((column) => column.name === broken[0] && cellCondition(column, column.cells[row]));
+  const tested = alike && hasOddValue ? shared : data.columns;
   return tested
     .map((column) => cellCondition(column, column.cells[row]))
     .filter(Boolean)
