@@ -2,7 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ringfence.report.axis import Axis, bars, line, thinned
+from ringfence.report.axis import Axis, bars, line
+from ringfence.report.traces import extremes
 
 
 @given(st.lists(st.floats(), max_size=12))
@@ -16,8 +17,8 @@ def test_any_values_are_placed_in_order(values):
 def test_thinning_keeps_a_spike_where_it_is():
     values = np.zeros(100_000)
     values[[31_415, 70_000]] = 9, -4
-    x, y = thinned(values, 100)
-    assert len(y) == 200 and (y.max(), y.min()) == (9, -4) and abs(x[y.argmax()] - 31_415) < 1000
+    kept = extremes(values, 200)
+    assert len(kept) <= 200 and {31_415, 70_000} <= set(kept)
 
 
 def test_a_gap_breaks_a_line_and_one_row_shows_beside_a_million():

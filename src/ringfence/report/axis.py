@@ -100,12 +100,3 @@ def line(x: np.ndarray, y: np.ndarray) -> str:
     known = ~np.isnan(y)
     moves = np.where(np.append(False, known[:-1]), "L", "M")
     return "".join(f"{move}{a:.5g} {100 - b:.3g}" for move, a, b in zip(moves[known], x[known], y[known], strict=True))
-
-
-def thinned(values: np.ndarray, columns: int) -> tuple[np.ndarray, np.ndarray]:
-    """Indices and values of a series' lowest and highest point in each of `columns`, so that no spike is lost."""
-    if len(values) <= 2 * columns:
-        return np.arange(len(values), dtype=float), values
-    edges = np.arange(columns) * len(values) // columns
-    extremes = np.column_stack([np.fmin.reduceat(values, edges), np.fmax.reduceat(values, edges)])
-    return np.repeat(edges + len(values) / columns / 2, 2), extremes.ravel()

@@ -9,8 +9,8 @@ from ringfence.data.names import find_column
 from ringfence.data.schema import Rows
 from ringfence.errors import InputError
 from ringfence.model import Model
-from ringfence.report.axis import Axis, thinned
-from ringfence.report.traces import channel, channels_to_draw, scores_in_order
+from ringfence.report.axis import Axis
+from ringfence.report.traces import channel, channels_to_draw, extremes, scores_in_order
 from ringfence.rules import RuleSet
 from ringfence.rules.text import spell_name
 from ringfence.trees.text import branch
@@ -136,11 +136,11 @@ def plot_series(scan: Scan) -> Figure:
     names = channels_to_draw(scan)
     figure, panels = _figure(len(names) + 1, (10, 1.8 * (len(names) + 1)))
     for axes, name in zip(panels, names, strict=False):
-        axes.plot(*thinned(channel(scan.series, name), 2000), color=_GREY, linewidth=0.7)
+        axes.plot(*_thinned(channel(scan.series, name)), color=_GREY, linewidth=0.7)
         axes.set_ylabel(_plain(name))
         for span in scan.spans.filter(channel=name).iter_rows(named=True):
             axes.axvspan(span["start"] - 0.5, span["end"] - 0.5, color=_RED if span["anomaly"] else _AMBER, alpha=0.3)
-    panels[-1].plot(*thinned(scores_in_order(scan), 2000), color=_AMBER, linewidth=1)
+    panels[-1].plot(*_thinned(scores_in_order(scan)), color=_AMBER, linewidth=1)
     if np.isfinite(scan.threshold):
         panels[-1].axhline(scan.threshold, color=_RED, linestyle="--", linewidth=1)
     panels[-1].set(xlabel="point", ylabel="score", xmargin=0)
@@ -161,3 +161,9 @@ def _plain(text: str, most: int = 60) -> str:
     """A user's text, which Matplotlib would otherwise read as a formula between dollar signs."""
     text = spell_name(text)
     return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
+
+
+def _thinned(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places and values of as many points as a figure can show."""
+    kept = extremes(values, 4000)
+    return kept, values[kept]
