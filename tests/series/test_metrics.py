@@ -229,3 +229,13 @@ def test_a_series_without_dates_is_judged_without_the_calendar(caplog):
     detector = rf.WindowDetector().fit(timed(rps=values)[: 5 * DAY])
     values[5 * DAY + 100] = 5000
     assert detector.find(values[5 * DAY :])["peak"][0] == 100 and "time of day is left out" in caplog.text
+
+
+def test_what_a_reason_calls_usual_has_been_seen():
+    hour = np.arange(SIZE) % DAY / DAY * 24
+    busy = (hour > 9) & (hour < 12)
+    noise = np.random.default_rng(0).lognormal(0, 0.15, SIZE)
+    cpu = np.minimum(np.where(busy, 95, 30) * noise, 100)
+    cpu[HISTORY + DAY : HISTORY + 2 * DAY] = 1
+    reason = later_spans(cpu)["reason"][0]
+    assert float(re.search(r"usually [\d.]+ to ([\d.]+)", reason)[1]) == 100

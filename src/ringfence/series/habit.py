@@ -4,7 +4,7 @@ Positive values with skewed noise, such as latencies, are judged in logarithms i
 """
 
 from dataclasses import dataclass, replace
-from math import log
+from math import inf, log
 from typing import NamedTuple
 
 import numpy as np
@@ -65,6 +65,8 @@ class Habit:
     plain_forecaster: Forecaster | None = None  # beside a calendar, one that goes by the values alone
     noise_line: tuple[float, float] = (0.0, 1.0)  # the slope and the constant of the noise against the expected value
     usual: tuple[float, float] = (0.0, 0.0)  # the range of most departures, at the mean noise
+    highest: float = inf  # of its history, faults aside
+    highest_expected: float = inf
 
     @property
     def least_alarm(self) -> float:
@@ -104,6 +106,8 @@ class Habit:
     def usual_range(self, reading: Reading) -> tuple[np.ndarray, np.ndarray]:
         """The lowest and the highest usual value at each point, in the channel's own units."""
         low, high = (reading.expected + side * reading.noise for side in self.usual)
+        # The noise is only a model, and may reach past all that was ever seen. A level that has risen since may too.
+        high = np.minimum(high, self.highest + (reading.expected - self.highest_expected).clip(0))
         return self.in_own_units(low.clip(self.lowest)), self.in_own_units(high.clip(self.lowest))
 
     def in_own_units(self, scaled: np.ndarray) -> np.ndarray:
@@ -135,7 +139,7 @@ def learn_habit(
     habit = _with_forecast(habit, scaled, expected)
     sizes = (scaled - expected) / habit.noise(expected)
     low, high = quantiles(sizes[np.isfinite(sizes)], USUAL_QUANTILES)
-    habit = replace(habit, usual=(low, high))
+    habit = replace(habit, usual=(low, high), highest=float(np.nanmax(scaled)), highest_expected=float(expected.max()))
     return Learned(habit, habit.beside(_scaled(values, habit.floor), outlook))
 
 
