@@ -111,9 +111,9 @@ class Guards:
         real, result = self.dialect.real, self._number(guard.result)
         plain = f" {guard.operator} ".join(map(self._number, guard.terms))
         tolerance = f"{real(guard.slack)} + {real(guard.relative)} * ABS({result})"
-        gaps = (
-            f"{'ABS' if guard.test == '=' else ''}({result} - {real(factor)} * ({plain}))" for factor in guard.factors
-        )
+        size = "ABS" if guard.test == "=" else ""
+        offset = f" - ({real(guard.offset)})" if guard.offset else ""
+        gaps = (f"{size}({result} - ({real(factor)}) * ({plain}){offset})" for factor in guard.factors)
         # Infinity less infinity is NaN, which most databases sort above every number.
         tests = (f"{gap} > {tolerance} AND {gap} <= {self.dialect.number(inf)}" for gap in gaps)
         return _Written(" AND ".join(tests), guard.result, _severity(guard.breached))

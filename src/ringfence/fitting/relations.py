@@ -1,7 +1,7 @@
 """The relations that hold in nearly every training row, and that would not hold by chance.
 
 A relation is a sum, product, ratio or ordering of two or three numbers. It may be off by rounding or by 1%, and must
-fail often once any of its columns is shuffled.
+fail often once any of its columns is shuffled. `tracking` adds pairs of columns that scatter around a line.
 """
 
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from ringfence.data.schema import Schema
+from ringfence.fitting.tracking import tracking_pairs
 from ringfence.network.windows import ADDED_COLUMNS
 from ringfence.rules.guards import Relation
 from ringfence.rules.guards.view import View
@@ -79,6 +80,7 @@ def _proposals(view: View, names: list[str]) -> Iterator[Relation]:
         for form, result in zip(*np.nonzero(misses <= 0.1 * _TRIAL_ROWS), strict=True):
             if result not in (a, b):
                 yield Relation(names[result], "=", forms[form][0], (first, second), (forms[form][1],))
+    yield from tracking_pairs(view, names)
     for (a, lower), (b, higher) in permutations(enumerate(names), 2):
         if (trial[a] > trial[b]).sum() <= 1:
             yield Relation(lower, "<=", "*", (higher,))
@@ -107,7 +109,7 @@ def _adds_nothing(proposal: Relation, found: list[Relation]) -> bool:
 
 def _with_tolerances(relation: Relation, view: View) -> Iterator[Relation]:
     """The tightest first."""
-    if relation.test == "<=":
+    if relation.test == "<=" or relation.slack:
         yield relation
         return
     unit = _last_decimal(view.number(relation.result))

@@ -19,8 +19,8 @@ type Slack = Annotated[float, msgspec.Meta(ge=0)]
 class Relation(msgspec.Struct, frozen=True, tag="relation", tag_field="kind", forbid_unknown_fields=True):
     """The column `result` is one of the `factors` times the sum or product of the columns `terms`, or at most that.
 
-    It may be off by `slack` and by the share `relative` of itself. A row that lacks one of the numbers passes.
-    `breached` is the share of baseline rows that did not.
+    The `offset` is added to that. The result may be off by `slack` and by the share `relative` of itself. A row that
+    lacks one of the numbers passes. `breached` is the share of baseline rows that did not.
 
     >>> print(Relation("total", "=", "*", ("price", "quantity"), slack=0.015))
     total = price * quantity, to within 0.015
@@ -34,11 +34,17 @@ class Relation(msgspec.Struct, frozen=True, tag="relation", tag_field="kind", fo
     slack: Slack = 0.0
     relative: Slack = 0.0
     breached: Share = 1e-3
+    offset: float = 0.0
 
     @property
     def numbers(self) -> tuple[str, ...]:
         """The features that it reads."""
         return self.result, *self.terms
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether it is a line that rows scatter around, and no formula. A learned formula has a `relative` margin."""
+        return self.test == "=" and len(self.terms) == 1 and not self.relative
 
     @property
     def in_short(self) -> tuple[str, str]:
@@ -50,14 +56,14 @@ class Relation(msgspec.Struct, frozen=True, tag="relation", tag_field="kind", fo
         plain = self._plain(view)
         with np.errstate(all="ignore"):
             tolerance = self.slack + self.relative * abs(result)
-            gaps = [result - factor * plain for factor in self.factors]
+            gaps = [result - factor * plain - self.offset for factor in self.factors]
             if self.test == "=":
                 gaps = [abs(gap) for gap in gaps]
             return np.logical_and.reduce([gap > tolerance for gap in gaps])
 
     def accounts(self, view: View) -> pl.DataFrame:
         result = view.number(self.result)
-        expected = self.factors[0] * self._plain(view)
+        expected = self.factors[0] * self._plain(view) + self.offset
         with np.errstate(all="ignore"):
             severity = -log10(self.breached) + np.log10(1 + abs(result - expected) / np.maximum(abs(expected), 1e-9))
         formula = self._formula(self.factors[0])
@@ -71,12 +77,14 @@ class Relation(msgspec.Struct, frozen=True, tag="relation", tag_field="kind", fo
         while (broken := np.flatnonzero(relation.broken(view))).size:
             row = view.take(broken[:1])
             result, plain = float(row.number(self.result)[0]), float(self._plain(row)[0])
-            if plain and np.isfinite(plain):
+            if self.is_measured:
+                change: dict[str, Any] = {"slack": _slack_for(result - self.factors[0] * plain - self.offset)}
+            elif plain and np.isfinite(plain):
                 reach = max((self.slack + self.relative * abs(result)) / abs(plain) / 2, 0)
                 factor = shortest_decimal(result / plain - reach, result / plain + reach, result / plain)
-                change: dict[str, Any] = {"factors": (*relation.factors, factor), "relative": max(self.relative, 1e-9)}
+                change = {"factors": (*relation.factors, factor), "relative": max(self.relative, 1e-9)}
             else:
-                change = {"slack": min(2 * abs(result - plain), 1e308)}
+                change = {"slack": _slack_for(result - plain)}
             relation = msgspec.structs.replace(relation, **change)
             view = view.take(broken[1:])
         return relation, None
@@ -88,10 +96,12 @@ class Relation(msgspec.Struct, frozen=True, tag="relation", tag_field="kind", fo
 
     def _formula(self, factor: float) -> str:
         plain = f" {self.operator} ".join(map(spell_name, self.terms))
-        if factor == 1:
-            return plain
         is_sum = self.operator == "+" and len(self.terms) > 1
-        return f"{spell(factor)} * ({plain})" if is_sum else f"{spell(factor)} * {plain}"
+        if factor != 1:
+            plain = f"{spell(factor)} * ({plain})" if is_sum else f"{spell(factor)} * {plain}"
+        if self.offset:
+            return f"{plain} {'+' if self.offset > 0 else '-'} {spell(abs(self.offset))}"
+        return plain
 
     def __str__(self) -> str:
         margins = [spell(self.slack)] if self.slack else []
@@ -99,3 +109,7 @@ class Relation(msgspec.Struct, frozen=True, tag="relation", tag_field="kind", fo
             margins.append(f"{spell(100 * self.relative)}%")
         within = f", to within {' and '.join(margins)}" if margins else ""
         return f"{spell_name(self.result)} {self.test} {' or '.join(map(self._formula, self.factors))}{within}"
+
+
+def _slack_for(gap: float) -> float:
+    return min(2 * abs(gap), 1e308)
