@@ -236,6 +236,6 @@ def test_what_a_reason_calls_usual_has_been_seen():
     busy = (hour > 9) & (hour < 12)
     noise = np.random.default_rng(0).lognormal(0, 0.15, SIZE)
     cpu = np.minimum(np.where(busy, 95, 30) * noise, 100)
-    cpu[HISTORY + DAY : HISTORY + 2 * DAY] = 1
+    cpu[at(day=0, hour=10, hours=1)] = 1
     reason = later_spans(cpu)["reason"][0]
     assert float(re.search(r"usually [\d.]+ to ([\d.]+)", reason)[1]) == 100
