@@ -79,6 +79,7 @@ LABELS = "--label label --normal normal"
 CHECK = "ringfence check {model} -o out.parquet"
 TRIAGE = "ringfence triage {model} -o out.json"
 FIT_PAYMENTS = "ringfence fit {past_payments} -o out.fence"
+FLEETS = ("metrics", inputs.DAY), ("waves", 50.3)  # with their periods
 PARTS = " {parquet}" * 4
 WALK = (lambda size: np.random.default_rng(0).normal(size=size).cumsum()), (lambda size: 256)  # and the window
 
@@ -186,6 +187,13 @@ CASES = [
     Case("`series`, window 256", "library", up_to(1_000_000, 5000), partial(jobs.series, window=256), unit="points"),
     Case("`series`", "library", up_to(1_000_000, 5000), partial(jobs.series, window="auto"), unit="points"),
     Case("`series`", "command", up_to(100_000, 5000), "ringfence series {wave}", unit="points"),
+    Case("`series`, a metric", "library", up_to(1_000_000, 5000), jobs.scan_metric, unit="points"),
+    *(Case(f"`series`, a fleet of {kind}", "library", up_to(1000, 10), partial(jobs.scan_fleet, period=period),
+           "least squares", partial(jobs.forecast_fleet, period=period), unit="series")
+      for kind, period in FLEETS),
+    *(Case(f"`watch`, a fleet of {kind}", "stream", (20_000, 500_000, None), partial(jobs.watch_fleet, period=period),
+           unit="points")
+      for kind, period in FLEETS),
 
     Case("`flows`", "library", up_to(400_000), call(rf.read_table, inputs.capture, keep=len),
          "NFStream", call(jobs.nfstream, inputs.capture, keep=len), same_count, "packets"),

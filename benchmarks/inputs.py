@@ -17,6 +17,7 @@ KEPT = Path(tempfile.gettempdir(), "ringfence-inputs")  # from run to run
 SCRATCH = KEPT / "scratch"  # for one run: outputs, and models, which depend on the code
 TRAINING = 20_000  # rows: as many as the default detector keeps
 BLOCK = 1_000_000  # a larger table repeats this many rows
+DAY = 288  # points of a series
 FILES = {}
 
 
@@ -220,6 +221,15 @@ def wave(path, size):
     noisy += random.normal(0, 0.4, 250)
     turned[:] = turned[::-1].copy()
     np.save(path, values)
+
+
+def fleet(hosts, size, period):
+    """Noisy waves in time order, each with a spike near its end. A `period` of a day brings in the calendar."""
+    phase = np.arange(size)[:, None] * 2 * np.pi / period
+    values = 5 + np.sin(phase) + 0.4 * np.sin(3 * phase) + np.random.default_rng(0).normal(0, 0.1, (size, hosts))
+    values[-100] += 5
+    times = np.repeat(np.datetime64("2024-01-01", "ms") + np.timedelta64(5, "m") * np.arange(size), hosts)
+    return pl.DataFrame({"time": times, "host": np.tile(np.arange(hosts), size), "value": values.ravel()})
 
 
 # Arrays of 30 columns. With `new`, each gives other rows than those to train on.

@@ -11,6 +11,7 @@ from functools import cache, partial
 import inputs
 import numpy as np
 import polars as pl
+from numpy.lib.stride_tricks import sliding_window_view
 from sklearn import svm
 from sklearn.base import is_classifier
 
@@ -207,6 +208,40 @@ def series(timed, size, window):
     values = np.load(inputs.wave(size))
     peaks = timed(lambda: rf.WindowDetector(window).find(values, top=3))["peak"].to_numpy()
     assert all((abs(peaks - start - 125) < 250).any() for start in inputs.faults(size)), f"a fault is not at {peaks}"
+
+
+def scan_fleet(timed, hosts, period):
+    rows = inputs.fleet(hosts, 2000, period)
+    assert timed(lambda: rf.Fleet("host").scan(rows)).alarms >= hosts
+
+
+def forecast_fleet(timed, hosts, period):
+    """The peer forecasts each point by least squares on 24 lags, and does nothing else."""
+
+    def errors(values):
+        rows = sliding_window_view(values, 25)
+        lags = np.column_stack([rows[:, :-1], np.ones(len(rows))])
+        return abs(rows[:, -1] - lags @ np.linalg.lstsq(lags, rows[:, -1])[0])
+
+    by_host = inputs.fleet(hosts, 2000, period)["value"].to_numpy().reshape(-1, hosts).T
+    timed(lambda: [errors(values) for values in by_host])
+
+
+def scan_metric(timed, size):
+    rows = inputs.fleet(1, size, inputs.DAY).drop("host")
+    assert timed(lambda: rf.WindowDetector().scan(rows)).alarms
+
+
+def watch_fleet(timed, size, period):
+    """The whole command, with its start and the loading of a model of 100 hosts and 14 days."""
+    hosts = 100
+    history = 14 * inputs.DAY
+    rows = inputs.fleet(hosts, history + size // hosts, period)
+    rf.Fleet("host").fit(rows[: history * hosts]).save("fleet.fence")
+    lines = rows[history * hosts :].write_csv().encode()
+    command = ["ringfence", "watch", "fleet.fence", "-"]
+    alerts = timed(lambda: subprocess.run(command, input=lines, capture_output=True, check=True)).stdout
+    assert alerts.count(b"\n") >= hosts
 
 
 def nfstream(path):
