@@ -89,7 +89,10 @@ class Evaluation:
 
     def measures(self) -> dict[str, Any]:
         """What `ringfence evaluate --json` prints. A share of no rows, or of a detector that is absent, is None."""
-        normal, rules, detector, every = pl.col("normal"), pl.col("rules"), pl.col("detector"), pl.lit(True)
+        normal = pl.col("normal")
+        rules = pl.col("rules")
+        detector = pl.col("detector")
+        every = pl.lit(True)
         kinds = self.counts.filter(~normal).group_by("kind").agg(pl.col("rows").sum())
         by_kind = {
             kind: {"rows": rows}
@@ -110,7 +113,8 @@ class Evaluation:
         }
 
     def _quality(self, name: str) -> dict[str, float | None]:
-        flagged, normal = pl.col(name), pl.col("normal")
+        flagged = pl.col(name)
+        normal = pl.col("normal")
         return {
             "tpr": self._share(flagged, ~normal),
             "tnr": self._share(~flagged, normal),

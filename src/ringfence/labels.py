@@ -44,7 +44,8 @@ class Label:
 
     def is_normal(self, rows: pl.DataFrame) -> pl.Series:
         """True for a normal row, false for a row with another label, and null for a row with none."""
-        labels, wanted = self.read(rows), set(map(_meaning, self.values))
+        labels = self.read(rows)
+        wanted = set(map(_meaning, self.values))
         return labels.is_in([label for label in labels.drop_nulls().unique() if _meaning(label) in wanted])
 
     def require(self, found: Iterable[str]) -> None:

@@ -40,7 +40,8 @@ class LazyKernel:
     """A kernel of arrays that does not even import Numba until it must. It may call the plain functions `helpers`."""
 
     def __init__(self, function: Callable[..., Any], *helpers: Callable[..., Any]) -> None:
-        self._function, self._helpers = function, helpers
+        self._function = function
+        self._helpers = helpers
 
     @cached_property
     def compiled(self) -> Any:

@@ -50,7 +50,8 @@ def with_verdicts(original: pl.DataFrame, verdicts: pl.DataFrame) -> pl.DataFram
     if ours.isdisjoint(map(folded, column_names(original))):
         return original.hstack(verdicts)
     original = unpacked(original)
-    taken, renamed = {*map(folded, original.columns), *ours}, {}
+    taken = {*map(folded, original.columns), *ours}
+    renamed = {}
     for column in original.columns:
         if folded(column) in ours:  # databases and spreadsheets ignore letter case
             name = column

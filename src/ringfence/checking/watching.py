@@ -60,7 +60,8 @@ class Watch:
             alerting = self.model.rules.is_anomaly(batch.rows) != self.model.like
             if not alerting.any():
                 continue
-            rows, original = batch.rows.filter(alerting), batch.original.filter(alerting)
+            rows = batch.rows.filter(alerting)
+            original = batch.original.filter(alerting)
             is_heard = self._mutes.notes(rows).is_null()
             self.muted += int((~is_heard).sum())
             self.alerts += int(is_heard.sum())

@@ -11,7 +11,9 @@ from ringfence.cli.wording import clipped, count, heading, line_width, one_line,
 if TYPE_CHECKING:
     from ringfence.model.summary import Period, Service, Summary
 
-_MINUTE, _HOUR, _DAY = 60, 3600, 86_400
+_MINUTE = 60
+_HOUR = 3600
+_DAY = 86_400
 # The brief summary lists this many groups of the rows that were set aside.
 _MOST_GROUPS = 2
 

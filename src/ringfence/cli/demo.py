@@ -15,7 +15,9 @@ from ringfence.cli.wording import heading, paragraph, percent
 if TYPE_CHECKING:
     import polars as pl
 
-_TRAINING, _NEW, _EACH_ATTACK = 6000, 2000, 200
+_TRAINING = 6000
+_NEW = 2000
+_EACH_ATTACK = 200
 _ATTACK_HOURS = {"scan": (2, 3), "injection": (8, 11), "backdoor": (11, 24), "ddos": (18, 20)}
 
 

@@ -136,7 +136,8 @@ def fit(
             random_state=seed,
             client=client,
         )
-    fitted, model = model, model.rules_only() if rules_only else model
+    fitted = model
+    model = model.rules_only() if rules_only else model
     files = list_files(data) if report else []  # before the model is saved, perhaps among them
     model.save(output)
 

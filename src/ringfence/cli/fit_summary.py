@@ -93,11 +93,14 @@ def _show_quality(summary: Summary) -> None:
         heading(f"Tested on {tested} that the rules were not made from")
     warn_if_edited(summary)
     if summary.contamination:
-        name, asked = "Flagged", f"you expect {percent(summary.contamination)} to be anomalous"
+        name = "Flagged"
+        asked = f"you expect {percent(summary.contamination)} to be anomalous"
     elif summary.nu is not None:
-        name, asked = "Rejected", f"nu is {summary.nu:g}"
+        name = "Rejected"
+        asked = f"nu is {summary.nu:g}"
     else:
-        name, asked = "Rejected" if summary.like else "False alarms", f"asked for {percent(summary.false_alarm_rate)}"
+        name = "Rejected" if summary.like else "False alarms"
+        asked = f"asked for {percent(summary.false_alarm_rate)}"
     # All rows give the detector a surer figure than the held-out ones, unless it must also count those in doubt.
     by_detector = held.detector_false_alarm_rate if summary.period or summary.set_aside else summary.rejected
     rows = [(name, percent(held.false_alarm_rate), f"{asked}; the detector alone gives {percent(by_detector)}")]

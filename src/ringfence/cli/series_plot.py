@@ -25,9 +25,11 @@ def plot(series: Series, name: str, spans: list[tuple[int, dict[str, Any]]]) -> 
         labels, _bands(np.fmin.reduceat(values, edges), np.fmax.reduceat(values, edges)), strict=True
     ):
         say(f"{label:>11} |{line}".rstrip())
-    marks, columns = [" "] * width, np.searchsorted(edges, series.sorted_points, "right") - 1
+    marks = [" "] * width
+    columns = np.searchsorted(edges, series.sorted_points, "right") - 1
     for _, span in spans:
-        first, last = columns[span["start"]], columns[span["end"] - 1]
+        first = columns[span["start"]]
+        last = columns[span["end"] - 1]
         marks[first : last + 1] = "^" * (last + 1 - first)
     for number, span in reversed(spans[:9]):
         marks[columns[span["peak"]]] = str(number)
@@ -37,7 +39,8 @@ def plot(series: Series, name: str, spans: list[tuple[int, dict[str, Any]]]) -> 
 
 def _bands(lows: np.ndarray, highs: np.ndarray) -> list[str]:
     """Lines of half blocks, filled in each column from its low to its high."""
-    least, levels = np.nanmin(lows), 2 * _HEIGHT
+    least = np.nanmin(lows)
+    levels = 2 * _HEIGHT
     low, high = np.rint((np.array([lows, highs]) - least) / (np.nanmax(highs) - least or 1) * (levels - 1))
     filled = [(low <= level) & (level <= high) for level in range(levels)]
     blocks = " ▄▀█" if "utf" in (sys.stdout.encoding or "").lower() else " .'#"

@@ -57,7 +57,8 @@ def watch(
         from ringfence.checking.watching import Watch
         from ringfence.model import Model, load
 
-        loaded, mutes = load(model), Mutes.load(mute)
+        loaded = load(model)
+        mutes = Mutes.load(mute)
         position = _position_file(model, source, incidents)
         if from_start:
             position.unlink(missing_ok=True)

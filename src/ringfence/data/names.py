@@ -128,7 +128,8 @@ def distinct_names(header: Iterable[str | None]) -> list[str]:
     """
     names = [(cell or "").replace("\0", "").strip() or f"unnamed_{place}" for place, cell in enumerate(header, 1)]
     names = [f"{name}_" if is_pattern(name) else name for name in names]
-    taken, counts = set(names), dict.fromkeys(names, 0)
+    taken = set(names)
+    counts = dict.fromkeys(names, 0)
     for place, name in enumerate(names):
         counts[name] += 1
         if counts[name] > 1:

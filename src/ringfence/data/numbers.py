@@ -89,7 +89,8 @@ def numbers_or_none(text: pl.Series, mark: str = ".", *, may_mix: bool = False) 
     if not (has_units or text.str.contains(r"(?i)^\W*(\d[\d\W]*(e\W?\d+)?|inf|infinity)\s*$").any()):
         return None
     numbers, words = parse_numbers(text, mark)
-    count, word_count = numbers.count(), int(words.sum())
+    count = numbers.count()
+    word_count = int(words.sum())
     if not word_count:
         return numbers if count else None
     is_stray = count > word_count and word_count <= max(1, count // 20)

@@ -197,7 +197,8 @@ def _is_sorted(values: pl.Series) -> bool:
 def _share_one_way(values: pl.Series) -> float:
     """Of the steps that change the value, the share that go the commoner way."""
     steps = np.diff(values.to_numpy())
-    rising, falling = int((steps > 0).sum()), int((steps < 0).sum())
+    rising = int((steps > 0).sum())
+    falling = int((steps < 0).sum())
     return max(rising, falling) / max(rising + falling, 1)
 
 

@@ -182,7 +182,10 @@ class Schema:
 
 
 def _restored(state: dict[str, Any]) -> Feature:
-    name, kind, categories, pool = state["name"], state["kind"], tuple(state["categories"]), state["pool"]
+    name = state["name"]
+    kind = state["kind"]
+    categories = tuple(state["categories"])
+    pool = state["pool"]
     if not isinstance(name, str) or kind not in get_args(Kind):
         raise ValueError("a name or a kind is wrong")
     wanted = {"category": str, "code": int}.get(kind)

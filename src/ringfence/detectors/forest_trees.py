@@ -82,7 +82,8 @@ class Trees:
         self._stump_lengths = float(narrow[roots[is_leaf[roots]]].sum(dtype=float))
         slots[is_leaf] = LEAF
         inner = np.flatnonzero(~is_leaf)[::-1]
-        left, right = inner + 1, rights[inner]
+        left = inner + 1
+        right = rights[inner]
         self._steps = Steps(
             columns[inner], narrow[inner], slots[inner], slots[left], slots[right], narrow[left], narrow[right]
         )

@@ -60,7 +60,8 @@ def export(rules: RuleSet, target: str, *, measured: dict[str, Figures] | None =
     from ringfence.export.scope import Scope
     from ringfence.export.statement import statement
 
-    policy, scope = Policy.of(rules, target), Scope.parse(**options)
+    policy = Policy.of(rules, target)
+    scope = Scope.parse(**options)
     return write(policy, scope, statement(policy, scope, (measured or {}).get(target)))
 
 

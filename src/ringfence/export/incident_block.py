@@ -50,7 +50,8 @@ def write(incident: Incident, target: str, enforce: bool = False) -> str:
     elif target == "iptables":
         usage, rules = _iptables(matches, name, drops)
     else:
-        usage, rules = [], _signatures(matches, key, drops, incident.incident)
+        usage = []
+        rules = _signatures(matches, key, drops, incident.incident)
     comments = [f"# {line}" for line in [*heading(incident), effect, *usage]]
     return "\n".join([*comments, *rules, ""])
 

@@ -86,7 +86,8 @@ class Policy:
 
     def as_rules(self) -> RuleSet:
         """The same, as rules for finished flows."""
-        protocol, port = self.columns.get("protocol"), self.columns.get("port")
+        protocol = self.columns.get("protocol")
+        port = self.columns.get("port")
         spellings = _spellings(protocol) if protocol else []
         rules = []
         for allowance in (*self.allowances, Allowance(0, frozenset(ICMP), np.ones(PORTS, bool), {})):

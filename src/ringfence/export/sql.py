@@ -38,7 +38,8 @@ _ROOM_FOR_COMMENTS = 1000
 def write(rules: RuleSet, dialect: str = "sqlite", table: str = "flows") -> str:
     query = _Query(rules, Dialect.named(dialect))
     source = ".".join(map(query.dialect.identifier, table.split(".")))
-    needs, guards = prerequisites(rules), query.guards
+    needs = prerequisites(rules)
+    guards = query.guards
     for sentence in guards.notes:
         log.warning(sentence)
     about = ["Ringfence: the rows that are outside the envelope or break every rule.", *needs, *guards.notes]
@@ -57,11 +58,13 @@ def write(rules: RuleSet, dialect: str = "sqlite", table: str = "flows") -> str:
 
     accounts = Accounts(rules, query.dialect)
     steps = {"readings": query.readings(source), "flagged": query.flagged(accounts), **accounts.steps()}
-    grade, sentence = "account.severity", accounts.sentence(query.cells)
+    grade = "account.severity"
+    sentence = accounts.sentence(query.cells)
     joins = f"{query.dialect.inner_join} ringfence_accounts AS account ON account.id = {query.fingerprint()}\n"
     if guards:
         steps["guarded"] = guards.step()
-        grade, sentence = guards.severity(grade), guards.reason(sentence)
+        grade = guards.severity(grade)
+        sentence = guards.reason(sentence)
         joins = (
             f"LEFT JOIN ringfence_accounts AS account ON account.id = {query.fingerprint()}\n"
             f"LEFT JOIN ringfence_guarded AS guarded ON guarded.id = {query.fingerprint()}\n"
@@ -154,7 +157,8 @@ class _Query:
         return chain(tests or ["1 = 1"], "\n    AND ")
 
     def holds(self, condition: Condition) -> str:
-        value, dialect = self.values[condition.feature], self.dialect
+        value = self.values[condition.feature]
+        dialect = self.dialect
         is_text = self.features[condition.feature].kind == "category"
         ways = []
         if condition.values:

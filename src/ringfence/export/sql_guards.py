@@ -81,7 +81,8 @@ class Guards:
         return f"CASE WHEN COALESCE({by_boxes}, 0) < {own} THEN {own} ELSE {by_boxes} END"
 
     def reason(self, by_boxes: str) -> str:
-        text, cases = self.dialect.text, []
+        text = self.dialect.text
+        cases = []
         for number, (guard, written) in self._written.items():
             value = sql_cells.as_text(self.cells[written.column], self.dialect)
             words = [text(f"{spell_name(written.column)} is "), value, text("; {} allows {}".format(*guard.in_short))]
@@ -108,7 +109,8 @@ class Guards:
                 self.notes.append(f"The weekdays and hours of {name} are left out, as such times cannot be read here.")
 
     def _relation(self, guard: Relation) -> _Written:
-        real, result = self.dialect.real, self._number(guard.result)
+        real = self.dialect.real
+        result = self._number(guard.result)
         plain = f" {guard.operator} ".join(map(self._number, guard.terms))
         tolerance = f"{real(guard.slack)} + {real(guard.relative)} * ABS({result})"
         size = "ABS" if guard.test == "=" else ""
@@ -136,7 +138,8 @@ class Guards:
         return _Written(f"{self._number(guard.column)} > own{number}.highest", guard.column, _OVER_ITS_LIMIT, join)
 
     def _first_use(self, guard: FirstUse, number: int) -> _Written:
-        entity, value = self._key(guard.entity), self._key(guard.column)
+        entity = self._key(guard.entity)
+        value = self._key(guard.column)
         entities = f"SELECT DISTINCT {self._text('entity')} AS entity"
         joins = self._join(f"{entities}, 1 AS found", number, f"own{number}", entity)
         joins += self._join(f"{entities}, {self._text('known')} AS known, 1 AS found", number, f"use{number}", entity)

@@ -39,7 +39,8 @@ class Replay:
             self._folder.cleanup()
 
     def _remembering(self) -> Iterator[Batch]:
-        batches, size = [], 0
+        batches = []
+        size = 0
         for batch in self._read():
             size += int(batch.rows.estimated_size())
             batches.append(batch)

@@ -42,7 +42,8 @@ class Sample:
         keys = random.random(rows.height)
         seen = rows.height
         if chosen is not None:
-            rows, keys = rows.filter(chosen), keys[chosen]
+            rows = rows.filter(chosen)
+            keys = keys[chosen]
         groups = np.full(rows.height, NORMAL)
         labels = Counter[str]()
         if label:

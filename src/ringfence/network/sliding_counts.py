@@ -41,7 +41,8 @@ class SlidingCounts:
 
         Returns each event's count at its own step, and the mask of the steps at which it was its key's first.
         """
-        counts, firsts = np.empty(len(keys), np.uint16), np.empty(len(keys), np.uint16)
+        counts = np.empty(len(keys), np.uint16)
+        firsts = np.empty(len(keys), np.uint16)
         keys = keys.view(np.int64)  # Numba makes a float of a signed and an unsigned number
         add = _ADD.plain if is_quicker_plain(len(keys) * 2 * _BLOCK) else _ADD.compiled
         for start in range(0, len(keys), _CHUNK):
@@ -73,7 +74,8 @@ class SlidingCounts:
         power_of_two = 1 << (wanted - 1).bit_length()
         slots = np.zeros(min(MAX_SLOTS, power_of_two), _SLOT)
         _MOVE.compiled(self._slots, blocks, sizes, room, slots, slots["key"], slots["block"])
-        self._slots, self._used = slots, int(room.sum())
+        self._slots = slots
+        self._used = int(room.sum())
 
 
 def _fields(slots: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -140,7 +142,8 @@ def _move(
         if slot.key == 0:
             continue
         # A binary search finds the place of the slot's block.
-        at, high = 0, len(blocks) - 1
+        at = 0
+        high = len(blocks) - 1
         while at < high:
             middle = (at + high) // 2
             if blocks[middle] < slot.block:

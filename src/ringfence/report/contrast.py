@@ -22,14 +22,16 @@ class Contrast:
     """Sets rows beside the `usual` ones, in the features of `schema`."""
 
     def __init__(self, schema: Schema, usual: pl.DataFrame) -> None:
-        self.schema, self.usual = schema, usual
+        self.schema = schema
+        self.usual = usual
         # Missing values sort last, and so count as a difference too.
         self.ascending = np.sort(schema.encode(usual).T, axis=1)
         self._usual_shares = cache(lambda name: _shares(usual[name]))
 
     def columns(self, rows: pl.DataFrame, signature: Signature) -> list[dict[str, Any]]:
         """What to draw for these rows of an incident."""
-        features, defining = self.schema.features, {term.column for term in signature.terms}
+        features = self.schema.features
+        defining = {term.column for term in signature.terms}
         ascending = np.sort(self.schema.encode(rows).T, axis=1)
         shares = {feature.name: _shares(rows[feature.name]) for feature in features if feature.is_nominal}
 

@@ -20,8 +20,14 @@ if TYPE_CHECKING:
 
     from ringfence.series.detector import Scan
 
-_BLUE, _PALE, _RED, _AMBER, _GREY = "#2563c9", "#dfeafb", "#d13f2b", "#b9770e", "#616b7c"
-_GRID, _MOST_POINTS, _MOST_LEAVES = 150, 5000, 64
+_BLUE = "#2563c9"
+_PALE = "#dfeafb"
+_RED = "#d13f2b"
+_AMBER = "#b9770e"
+_GREY = "#616b7c"
+_GRID = 150
+_MOST_POINTS = 5000
+_MOST_LEAVES = 64
 
 
 def plot_boundary(model: Model | RuleSet, rows: Rows, x: str, y: str, *, detector: Any = None) -> Figure:
@@ -36,7 +42,9 @@ def plot_boundary(model: Model | RuleSet, rows: Rows, x: str, y: str, *, detecto
     'column_1'
     """
     model = model if isinstance(model, Model) else Model(model)
-    rules, detector, frame = model.rules, detector or model.detector, model.prepare(rows)
+    rules = model.rules
+    detector = detector or model.detector
+    frame = model.prepare(rows)
     names = [find_column(name, rules.schema.names) for name in (x, y)]
     columns = [rules.schema.names.index(name) for name in names]
     matrix = rules.schema.encode(frame)
@@ -44,7 +52,8 @@ def plot_boundary(model: Model | RuleSet, rows: Rows, x: str, y: str, *, detecto
     if names[0] == names[1] or any(rules.schema.features[c].is_nominal for c in columns) or not len(drawn):
         raise InputError(f"A plot needs two different columns of numbers, and a row with both, not {x!r} and {y!r}.")
     drawn = np.random.default_rng(0).permutation(drawn)[:_MOST_POINTS]
-    points, flagged = matrix[drawn][:, columns], rules.boxes.is_anomaly(matrix[drawn])
+    points = matrix[drawn][:, columns]
+    flagged = rules.boxes.is_anomaly(matrix[drawn])
     scales = [Axis.over(values) for values in points.T]
     grid = np.array([scale.spaced(_GRID) for scale in scales])
     view = grid[:, [0, -1]]
@@ -56,7 +65,8 @@ def plot_boundary(model: Model | RuleSet, rows: Rows, x: str, y: str, *, detecto
         box = view.copy()
         for condition in (*rules.envelope, *rule.conditions):
             if condition.feature in names:
-                side, (low, high) = box[names.index(condition.feature)], condition.span or (inf, -inf)
+                side = box[names.index(condition.feature)]
+                low, high = condition.span or (inf, -inf)
                 side[:] = max(side[0], low), min(side[1], high)
         if (box[:, 0] <= box[:, 1]).all():
             label = "rules" if not axes.patches else None

@@ -30,7 +30,8 @@ def portrait(rules: RuleSet, number: int, own: pl.DataFrame | None) -> str:
     >>> portrait(rules, 1, pl.DataFrame({"port": [443] * 30 + [80] * 10}))
     'rows with port 443 (HTTPS, 75%) or 80 (web, 25%)'
     """
-    rule, features = rules.rules[number - 1], rules.schema.features
+    rule = rules.rules[number - 1]
+    features = rules.schema.features
     typical = dict(zip(rules.schema.names, rule.typical, strict=False))
     is_sampled = own is not None and own.height >= _FEWEST_ROWS
 

@@ -20,12 +20,16 @@ _RATES = Axis(0, 1, unit=0.002, margin=0)  # low false-alarm rates are the ones 
 
 def quality(model: Model, survey: Survey, label: Label | None, kind: str | None) -> dict[str, Any]:
     """`agreement`, which needs a detector, and `labelled`, which needs labels. Either may be None."""
-    sample, agreement, scores, alarms = survey.sample, None, None, None
+    sample = survey.sample
+    agreement = None
+    scores = None
+    alarms = None
     # Each sampled row stands for as many rows as its group had for each one kept.
     weights = (sample.totals / np.bincount(sample.groups, minlength=3).clip(1))[sample.groups]
     if (detector := model.detector) and sample.rows.height:
         scores = detector.fresh_scores(detector.schema_.encode(detector.schema_.conform(sample.rows)))
-        alarms, flagged = scores > detector.threshold_, model.rules.is_anomaly(sample.rows)
+        alarms = scores > detector.threshold_
+        flagged = model.rules.is_anomaly(sample.rows)
         agreement = Agreement.of(flagged, alarms, weights)
         agreement = replace(agreement, false_alarm_rate=survey.tally.flagged / survey.tally.rows)  # this one is exact
     if not (survey.evaluation and label) or sample.totals[UNLABELLED] == survey.tally.rows:
@@ -42,7 +46,8 @@ def quality(model: Model, survey: Survey, label: Label | None, kind: str | None)
     measures["normal_in_incidents"] = unflagged.filter("is_normal")["own"].sum()
     labelled = measures | {"by_kind": by_kind, "more_kinds": len(measures["by_kind"]) - len(by_kind), "roc": None}
     if scores is not None and alarms is not None:
-        normal, other = sample.groups == NORMAL, sample.groups == OTHER
+        normal = sample.groups == NORMAL
+        other = sample.groups == OTHER
         labelled["detector"] = {
             "tpr": _share(alarms, other),
             "tnr": _share(~alarms, normal),

@@ -34,11 +34,13 @@ class Ranges:
     """Draws conditions. Without a `sample`, there is only the range and the rule's typical value."""
 
     def __init__(self, rules: RuleSet, sample: pl.DataFrame | None) -> None:
-        self.rules, self.sample = rules, sample
+        self.rules = rules
+        self.sample = sample
         self.matrix = np.empty((0, len(rules.schema.features))) if sample is None else rules.schema.encode(sample)
         self.first = np.empty(0, int) if sample is None else rules.boxes.first_rule(self.matrix)
         self._columns = {name: index for index, name in enumerate(rules.schema.names)}
-        self._spread, self._charts = cache(self._find_spread), 0
+        self._spread = cache(self._find_spread)
+        self._charts = 0
         self.bounds = bounds(rules)
 
     def conditions(self, number: int) -> list[dict[str, Any]]:
@@ -58,7 +60,8 @@ class Ranges:
             return view | {"members": self._members(condition, feature)}
         if condition.span is None:
             return view
-        spread, typical = self._spread(column), self.rules.rules[number - 1].typical if number else ()
+        spread = self._spread(column)
+        typical = self.rules.rules[number - 1].typical if number else ()
         own = spread.bins[self.first == number] if number else spread.bins[self.first > 0]
         view["chart"] = {
             "span": spread.axis.place(condition.span).tolist(),
@@ -72,12 +75,14 @@ class Ranges:
         return view
 
     def _find_spread(self, column: int) -> _Spread:
-        values, allowed = self.matrix[:, column], self.first > 0
+        values = self.matrix[:, column]
+        allowed = self.first > 0
         typical = [rule.typical[column] for rule in self.rules.rules if rule.typical and self.sample is None]
         numbers = [value for value in typical if isinstance(value, float | int)]
         axis = Axis.over(np.append(values[allowed], [*self.bounds[self.rules.schema.names[column]], *numbers]))
         bins = bins_of(axis, values)
-        above, below = bin_counts(bins[allowed]), bin_counts(bins[~allowed])
+        above = bin_counts(bins[allowed])
+        below = bin_counts(bins[~allowed])
         ticks = ticks_of(axis, self.rules.schema.features[column])
         return _Spread(axis, ticks, bins, above.max(), bars(above, above.max()), bars(below, below.max()))
 

@@ -59,7 +59,8 @@ def _names(rules: RuleSet, survey: Survey, incidents: tuple[Incident, ...]) -> l
 
 def _column(values: pl.Series, survey: Survey) -> dict[str, Any]:
     """Its `type` says how its cells are sorted, and how they are written in SQL."""
-    identity, seconds = survey.identity, survey.listing.facts["seconds"]
+    identity = survey.identity
+    seconds = survey.listing.facts["seconds"]
     kind = "number" if values.dtype.is_numeric() else _TYPES.get(values.dtype.base_type(), "other")
     if values.name == identity.clock and seconds.count() and are_plausible(seconds).all():
         kind = "time"
@@ -88,7 +89,8 @@ def _without_shared_folder(files: pl.Series) -> pl.Series:
 
 
 def _verdict(like: bool) -> pl.Expr:
-    is_flagged, is_normal = pl.col("severity").is_not_null(), pl.col("is_normal")
+    is_flagged = pl.col("severity").is_not_null()
+    is_normal = pl.col("is_normal")
     if like:
         return pl.when(is_flagged).then(pl.lit("no match")).otherwise(pl.lit("match"))
     flagged = pl.when(is_normal).then(pl.lit("false alarm")).otherwise(pl.lit("alert"))
@@ -118,7 +120,8 @@ def _broken_guards(rules: RuleSet, rows: pl.DataFrame, facts: pl.DataFrame) -> l
     for number, guard in enumerate(rules.guards, 1):
         if not (broken := np.flatnonzero(guard.broken(view))).size:
             continue
-        accounts, leads = guard.accounts(view.take(broken)), facts[broken]
+        accounts = guard.accounts(view.take(broken))
+        leads = facts[broken]
         is_cited = (accounts["feature"] == leads["feature"]) & (accounts["allowed"] == leads["allowed"])
         for row, is_first in zip(broken, is_cited, strict=True):
             found[row].insert(0 if is_first else len(found[row]), number)

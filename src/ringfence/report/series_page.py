@@ -81,7 +81,8 @@ def _normal_stretch(scan: Scan, span: Span) -> tuple[int, np.ndarray]:
 def _surroundings(scan: Scan, span: Span) -> range:
     """The positions of a span and its normal stretch, with some room on each side."""
     start, normal = _normal_stretch(scan, span)
-    first, stop = min(start, span["start"]), max(start + len(normal), span["end"])
+    first = min(start, span["start"])
+    stop = max(start + len(normal), span["end"])
     room = max((stop - first) // 4, 5)
     return range(max(first - room, 0), min(stop + room, len(scan.series.points)))
 

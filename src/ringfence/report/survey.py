@@ -55,7 +55,8 @@ class Survey:
     @classmethod
     def of(cls, scope: Scope, batch: Batch, place: Place) -> Survey:
         """The survey of one batch."""
-        reading, rules = scope.reading, scope.reading.model.rules
+        reading = scope.reading
+        rules = scope.reading.model.rules
         rows, is_heard = reading.rows(batch)
         offsets = np.flatnonzero(is_heard)
         identity = Identity.of(reading, rows.columns)

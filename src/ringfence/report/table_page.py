@@ -71,7 +71,8 @@ def table_page(subject: Model | Triage, data: Any, request: Request) -> str:
         raise InputError("This model describes a class to match, so it has no alerts to mute.")
     if not paths_in(data) and not len(data := model.prepare(data)):
         raise InputError("The table has no rows. For a report of the rules alone, leave it out.")
-    reading, label = Reading(model, Mutes.load(request.mute)), request.label_for(model)
+    reading = Reading(model, Mutes.load(request.mute))
+    label = request.label_for(model)
     text = [name for name in (label and label.column, request.kind) if name]
     if model.past and not model.like:
         job = job_of(model, data, None, verbatim=False, text=text)
@@ -82,7 +83,8 @@ def table_page(subject: Model | Triage, data: Any, request: Request) -> str:
 
 
 def _page_of_rows(reading: Reading, job: Job, triage: Triage | None, request: Request) -> str:
-    model, label = reading.model, request.label_for(reading.model)
+    model = reading.model
+    label = request.label_for(reading.model)
     incidents = triage.found.incidents if triage else ()
     if match_names(filter(None, [reading.clock]), ignored_columns(model)):  # Triage reads even an ignored clock.
         incidents = tuple(map(without_times, incidents))

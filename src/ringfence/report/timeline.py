@@ -96,7 +96,8 @@ class Timeline:
 
 def _ends(every: pl.DataFrame) -> tuple[int, int]:
     """The first and the last start, but for a few that lie further from the bulk than the bulk is long."""
-    starts, rows = every["start"].to_numpy(), every["rows"].to_numpy()
+    starts = every["start"].to_numpy()
+    rows = every["rows"].to_numpy()
     low, high = starts[np.searchsorted(rows.cumsum() / rows.sum(), [_STRAYS, 1 - _STRAYS])].tolist()
     near = starts[(starts >= low - (high - low)) & (starts <= high + (high - low))]
     return int(near[0]), int(near[-1])

@@ -40,7 +40,8 @@ class Traces:
 
     def as_data(self) -> dict[str, Any]:
         """For the page's script. `gaps` are the indices of the points that follow a stretch with no readings."""
-        steps, rows = np.diff(self._series.sorted_points[self.kept]), np.diff(self.kept)
+        steps = np.diff(self._series.sorted_points[self.kept])
+        rows = np.diff(self.kept)
         return {
             "x": self.x[self.kept].tolist(),
             "hasDates": self._series.seconds is not None,

@@ -14,7 +14,8 @@ _FEWEST_ROWS = 20
 
 def are_training_rows(reading: Reading, survey: Survey) -> bool:
     """Whether most of the normal rows are in the baseline's sample, as far as the size of that sample lets them be."""
-    model, past = reading.model, reading.model.past
+    model = reading.model
+    past = reading.model.past
     if past is None or model.summary is None:
         return False
     rows = survey.sample.rows.filter(np.isin(survey.sample.groups, [NORMAL, UNLABELLED]))

@@ -89,7 +89,9 @@ def read(
         raise InputError(f"The rules have format {content['format']!r}; this Ringfence reads {FORMAT}. Upgrade it.")
     optional = {"format": int, "envelope": list, "counted from": dict, "always": list}
     top = _fields(content, "The rules", {"features": list, "rules": list}, optional)
-    features, scales, rarities = {}, {}, {}
+    features = {}
+    scales = {}
+    rarities = {}
     for number, entry in enumerate(top["features"], 1):
         place = f"Feature {number}"
         entry = _fields(
@@ -152,7 +154,8 @@ def _condition(entry: Any, place: str, features: dict[str, Feature]) -> Conditio
     entry = _fields(entry, place, {"feature": str}, optional)
     if (name := entry["feature"]) not in features:
         raise InputError(f'{place}: {name!r} is not among the "features".')
-    place, is_text = f"{place} ({name!r})", features[name].kind == "category"
+    place = f"{place} ({name!r})"
+    is_text = features[name].kind == "category"
     tests = entry.keys() - {"feature", "missing"}
     if not (tests in ({"in"}, {"not in"}) if is_text else tests and "not in" not in tests):
         raise InputError(f"{place}: give " + ('either "in" or "not in".' if is_text else '"min", "max" or "in".'))

@@ -13,7 +13,8 @@ from ringfence.rules.condition import Condition
 BLOCK = 8192
 LANES = 16  # hulls are padded to a multiple of this, so that their vectorised loop has no scalar remainder
 LOW, HIGH, FEATURE, MISSING, FIRST, STOP = range(6)  # a condition's columns; its set is members[FIRST:STOP]
-_VERDICTS, _UNREAD = (np.array([True]), np.array([False])), np.empty(1, np.int32)
+_VERDICTS = (np.array([True]), np.array([False]))
+_UNREAD = np.empty(1, np.int32)
 
 
 class Tables(NamedTuple):
@@ -38,7 +39,8 @@ class Tables(NamedTuple):
 
     def with_spans(self, spans: np.ndarray) -> Tables:
         """These conditions with other ranges, and the hulls that go with them."""
-        conditions, hulls = self.conditions.copy(), np.full_like(self.hulls, inf) * [[-1], [1]]
+        conditions = self.conditions.copy()
+        hulls = np.full_like(self.hulls, inf) * [[-1], [1]]
         conditions[:, LOW], conditions[:, HIGH] = low, high = spans.copy()
         first, stop = conditions[:, [FIRST, STOP]].T.astype(np.intp)
         sets = first < stop
@@ -54,7 +56,8 @@ def tabulate(schema: Schema, groups: Sequence[Sequence[Condition]]) -> Tables:
     conditions: list[tuple] = []
     members: list = []
     for condition in (condition for group in groups for condition in group):
-        index, values = position[condition.feature], condition.values
+        index = position[condition.feature]
+        values = condition.values
         if (feature := schema.features[index]).kind == "category":
             named = set(values)
             values = tuple(i for i, text in enumerate(feature.categories) if (text in named) != condition.negated)
@@ -97,7 +100,8 @@ def passes_otherwise(value: float, conditions: np.ndarray, index: int, members: 
     """
     if value != value:
         return conditions[index, MISSING] > 0
-    first, stop = int(conditions[index, FIRST]), int(conditions[index, STOP])
+    first = int(conditions[index, FIRST])
+    stop = int(conditions[index, STOP])
     while stop - first > 1:
         middle = (first + stop) // 2
         if members[middle] <= value:
@@ -117,9 +121,11 @@ def _first_rule(
 ) -> int:
     """Fills `found`, and gives the number of rows that are allowed. The `hulls` may have no features."""
     lanes = hulls.shape[2]
-    allowed, values = 0, np.zeros(max(lanes, matrix.shape[1]))
+    allowed = 0
+    values = np.zeros(max(lanes, matrix.shape[1]))
     for row in range(len(matrix)):
-        gaps, found[row] = int(lanes == 0), 0
+        gaps = int(lanes == 0)
+        found[row] = 0
         for feature in range(matrix.shape[1]):
             values[feature] = matrix[row, feature]
         for feature in range(lanes):
@@ -129,7 +135,9 @@ def _first_rule(
             for feature in range(lanes):
                 value = values[feature]
                 outside += (value < hulls[group, LOW, feature]) | (value > hulls[group, HIGH, feature])
-            holds, first, stop = outside == 0, starts[group], starts[group + 1]
+            holds = outside == 0
+            first = starts[group]
+            stop = starts[group + 1]
             # A hull says all, unless the row has gaps or the group has sets.
             if holds and first < stop and (gaps or conditions[first, FIRST] < conditions[stop - 1, STOP]):
                 for index in range(first, stop):

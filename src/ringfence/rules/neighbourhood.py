@@ -84,7 +84,8 @@ def room(rules: RuleSet, rule: Rule) -> float:
 def _extent(rules: RuleSet, feature: Feature, condition: Condition, within: Condition | None = None) -> float:
     low, high = condition.span or (0.0, 0.0)
     if condition.span and within and within.span:
-        low, high = max(low, within.span[0]), min(high, within.span[1])
+        low = max(low, within.span[0])
+        high = min(high, within.span[1])
     if feature.is_nominal:
         return inf if condition.negated else len(condition.values) + max(high - low, 0)
     step = 0.5 if feature.kind == "whole" and condition.span else 0.0  # A single whole number takes up room too.

@@ -59,10 +59,13 @@ class RuleSet:
         guards: Iterable[Guard] = (),
         lookups: Mapping[str, Lookup] | None = None,
     ) -> None:
-        self.guards, self.lookups = tuple(guards), dict(lookups or {})
+        self.guards = tuple(guards)
+        self.lookups = dict(lookups or {})
         self.rarities = dict(rarities or {})
         self.counted_from = dict(counted_from or {})
-        self.envelope, self.rules, self.scales = tuple(envelope), tuple(rules), dict(scales or {})
+        self.envelope = tuple(envelope)
+        self.rules = tuple(rules)
+        self.scales = dict(scales or {})
         if not self.rules:
             raise InputError("A rule set needs at least one rule. A rule without conditions allows the whole envelope.")
         self.groups = (self.envelope, *(rule.conditions for rule in self.rules))

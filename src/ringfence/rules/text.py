@@ -54,7 +54,8 @@ def describe(condition: Condition, most: int | None = None) -> str:
 
     With `most`, a list has at most so many entries, of which one counts the values that are left out.
     """
-    name, (low, high) = spell_name(condition.feature), condition.span or (inf, -inf)
+    name = spell_name(condition.feature)
+    low, high = condition.span or (inf, -inf)
     if condition.values:
         text = f"{name} {'not in' if condition.negated else 'in'} {{{', '.join(_members(condition, most))}}}"
     elif condition.negated or (low, high) == (-inf, inf):

@@ -16,7 +16,9 @@ LEAST_KNOWN = 0.75  # of an average's points must be there
 
 FORECAST, STEP = "forecast", "step"
 CALENDAR, USUAL = "calendar", "usual"
-STUCK, SILENCE, RELATION = "stuck", "silence", "relation"
+STUCK = "stuck"
+SILENCE = "silence"
+RELATION = "relation"
 
 
 class Sight(NamedTuple):

@@ -72,7 +72,8 @@ class Matcher:
         """Of the stretches at the same time on other days, the one nearest to what was `expected`."""
         first, searched = self.around(points, channel)
         width = points.stop - points.start
-        seconds, step = joined_seconds(self.sources), self.sources[0].step
+        seconds = joined_seconds(self.sources)
+        step = self.sources[0].step
         if seconds is None or step is None or self.series.seconds is None or len(searched) < width:
             return self.match(points, channel)
         start_times = seconds[first : first + len(searched) - width + 1]

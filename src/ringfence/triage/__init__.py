@@ -135,7 +135,8 @@ def reading_for(model: Model, mutes: Mutes) -> Reading:
 def triage_job(reading: Reading, job: Job) -> Triage:
     survey = job.merged(partial(Survey.of, reading))
     candidates = find_candidates(reading, survey, job)
-    incidents, explained = list[Incident](), 0
+    incidents = list[Incident]()
+    explained = 0
     if candidates:
         signatures = [candidate.signature for candidate in candidates]
         evidence = job.merged(lambda batch, _: Evidence.of(reading, signatures, batch))

@@ -49,7 +49,8 @@ def find_beacons(comparison: Comparison, reading: Reading, job: Job) -> list[Can
     suspects = _suspects(comparison)
     if suspects.is_empty():
         return []
-    pairs, meter = suspects.select(PAIR), comparison.meter
+    pairs = suspects.select(PAIR)
+    meter = comparison.meter
 
     def times_in(batch: Batch, _: Place) -> _Times:
         flows = plain_flows(reading.rows(batch)[0], meter).select(*PAIR, "time").drop_nulls("time")
@@ -89,10 +90,13 @@ def _suspects(comparison: Comparison) -> pl.DataFrame:
 
 
 def _candidate(comparison: Comparison, group: pl.DataFrame) -> Candidate:
-    lead, sources = group.row(0, named=True), group["source"].to_list()
-    who, how_often = spell(sources[0]), f", {count(lead['flows'], 'time')}"
+    lead = group.row(0, named=True)
+    sources = group["source"].to_list()
+    who = spell(sources[0])
+    how_often = f", {count(lead['flows'], 'time')}"
     if len(sources) > 1:
-        who, how_often = f"{len(sources)} sources ({first_few([*map(spell, sources)], 2)})", ""
+        who = f"{len(sources)} sources ({first_few([*map(spell, sources)], 2)})"
+        how_often = ""
     claim = f"{who} called {service(lead['destination'], lead['port'])} about every {length(lead['gap'])}{how_often}"
     signature = comparison.signature({"source": sources, "destination": [lead["destination"]], "port": [lead["port"]]})
     return Candidate("pair", signature, claim, "the baseline has no flow to that address", _TIMES_USUAL, 0.0, 0)

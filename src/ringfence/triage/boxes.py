@@ -76,7 +76,8 @@ class Search:
         return max(polished, key=self._worth)
 
     def _finalists(self) -> list[Box]:
-        beam, seen = [Box((), *self.sizes)], list[Box]()
+        beam = [Box((), *self.sizes)]
+        seen = list[Box]()
         for _ in range(MOST_COLUMNS):
             narrower = [child for box in beam for child in self._narrowed(box.tests)]
             beam = self._best(narrower, _BEAM)
@@ -173,7 +174,8 @@ def _counted(bins: np.ndarray, inside: np.ndarray, past_rows: int) -> np.ndarray
 
 
 def _with(tests: tuple[Test, ...], options: Options, option: int, column: int) -> Box:
-    new, past = options.new[option, column], options.past[option, column]
+    new = options.new[option, column]
+    past = options.past[option, column]
     return Box((*tests, options.test(option, column)), int(new), int(past))
 
 

@@ -19,9 +19,11 @@ def stretch_of(times: pl.Series, start: float, end: float) -> Stretch | None:
         ticks = ticks_of(times)
         return Stretch(times.name, start, end, (int(start) * ticks, int(end) * ticks)) if ticks else None
     if isinstance(times.dtype, pl.Datetime):
-        separator, is_utc = " ", times.dtype.time_zone is not None
+        separator = " "
+        is_utc = times.dtype.time_zone is not None
     elif times.dtype == pl.String and times.str.contains(_SORTABLE).all() and (found := re.match(_SORTABLE, times[0])):
-        separator, is_utc = found[1], bool(found[2])
+        separator = found[1]
+        is_utc = bool(found[2])
     else:
         return None
     # As text, +00:00 sorts before a fraction of a second, where Z would sort after it.

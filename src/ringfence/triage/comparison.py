@@ -100,12 +100,14 @@ class Comparison:
         There is no stretch where the flows are mostly unexpected anyway, or where the odd hours are all of them.
         """
         expected = before * self.length_ratio
-        hours, all_hours = odd["hour"].drop_nulls().to_numpy(), entries["hour"].drop_nulls().to_numpy()
+        hours = odd["hour"].drop_nulls().to_numpy()
+        all_hours = entries["hour"].drop_nulls().to_numpy()
         if not (self.has_times and len(hours)) or expected <= _MOSTLY_NEW * int(entries["flows"].sum()):
             return None, expected
         if np.ptp(hours) == np.ptp(all_hours):
             return None, expected
-        start, end = float(hours.min()) * HOUR, float(hours.max() + 1) * HOUR
+        start = float(hours.min()) * HOUR
+        end = float(hours.max() + 1) * HOUR
         stretch = stretch_of(self.sample[self.meter.columns["time"]], start, end)
         return stretch, min(expected, before * (end - start) / self.past.seconds) if stretch else expected
 

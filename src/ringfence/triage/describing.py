@@ -44,7 +44,8 @@ class Describer:
 
     def _narrowest(self, group: np.ndarray, first: list[int], style: Style) -> tuple[Signature, int]:
         """One of the `first` columns, and then each that keeps out most ordinary rows; and how many still pass."""
-        passing, terms = self.ordinary, dict[int, Term]()
+        passing = self.ordinary
+        terms = dict[int, Term]()
         while len(terms) < MOST_COLUMNS and (not terms or len(passing)):
             columns = [column for column in range(group.shape[1]) if column not in terms] if terms else first
             options = [(column, term) for column in columns for term in self._terms(group, column, style)]
@@ -58,7 +59,8 @@ class Describer:
 
     def _terms(self, group: np.ndarray, column: int, style: Style) -> list[Term]:
         """Tests on this column that all the group passes."""
-        feature, values = self.schema.features[column], group[:, column]
+        feature = self.schema.features[column]
+        values = group[:, column]
         present = np.unique(values[~np.isnan(values)])
         missing = bool(np.isnan(values).any())
         if not len(present):

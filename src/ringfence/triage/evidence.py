@@ -38,7 +38,8 @@ class Evidence:
         selected = np.column_stack([signature.selects(rows) for signature in signatures])
         is_in_any = selected.any(axis=1)
         seconds = reading.seconds(rows).filter(is_in_any)  # A few dates may not show whether the day comes first.
-        rows, selected = rows.filter(is_in_any), selected[is_in_any]
+        rows = rows.filter(is_in_any)
+        selected = selected[is_in_any]
         is_flagged = reading.model.rules.is_anomaly(rows)
 
         row, candidate = np.nonzero(selected)

@@ -90,20 +90,24 @@ class LiveTriage:
         if not self._unseen:
             return []
         started = time.monotonic()
-        rows, times = pl.concat(self._recent, how="diagonal_relaxed", rechunk=True), np.concatenate(self._times)
+        rows = pl.concat(self._recent, how="diagonal_relaxed", rechunk=True)
+        times = np.concatenate(self._times)
         now = float(np.median(times[-11:]))  # One wild timestamp must not close everything.
         found = triage_job(replace(self._reading, mutes=None), Batches(lambda: iter([Batch(rows, rows)])))
         events = self._changes(found.found.incidents, rows, times, now)
 
         is_kept = (times > now - DAY) & (np.arange(len(times)) >= len(times) - MOST_ROWS)
-        self._recent, self._times, self._unseen = [compact(rows.filter(is_kept))], [times[is_kept]], 0
+        self._recent = [compact(rows.filter(is_kept))]
+        self._times = [times[is_kept]]
+        self._unseen = 0
         self._known = [known for known in self._known if known.is_open or known.last > now - DAY]
         self._next_look = time.monotonic() + max(_PAUSE, _IDLE * (time.monotonic() - started))
         return events
 
     def _changes(self, found: Iterable[Incident], rows: pl.DataFrame, times: np.ndarray, now: float) -> list[Event]:
         earlier = [(known, known.incident.signature.selects(rows)) for known in self._known]
-        events, taken = [], set[int]()
+        events = []
+        taken = set[int]()
         for incident in found:
             selected = incident.signature.selects(rows)
             last = float(times[selected].max())
@@ -134,9 +138,11 @@ def _same_as(selected: np.ndarray, earlier: list[tuple[_Known, np.ndarray]]) -> 
 def _brought_up_to_date(known: _Known, incident: Incident, last: float) -> list[Event]:
     if last <= known.last and not known.is_open:
         return []
-    known.incident, known.last = replace(incident, incident=known.incident.incident), last
+    known.incident = replace(incident, incident=known.incident.incident)
+    known.last = last
     if known.is_open and incident.rows < _GROWTH * known.rows_told:
         return []
     change: Literal["open", "update"] = "update" if known.is_open else "open"
-    known.is_open, known.rows_told = True, incident.rows
+    known.is_open = True
+    known.rows_told = incident.rows
     return [Event(change, known.incident)]

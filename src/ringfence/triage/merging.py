@@ -29,7 +29,8 @@ def chosen(candidates: list[Candidate], evidence: Evidence) -> list[int]:
 
 class _Merger:
     def __init__(self, candidates: list[Candidate], evidence: Evidence) -> None:
-        self.candidates, self.evidence = candidates, evidence
+        self.candidates = candidates
+        self.evidence = evidence
         self.sizes = [evidence.size(index) for index in range(len(candidates))]
         self.kept = {index for index, size in enumerate(self.sizes) if size}
 

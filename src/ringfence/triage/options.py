@@ -66,7 +66,9 @@ def best_runs(gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     starts = np.zeros((3 * prices, columns), np.int64)
     ends = np.full((3 * prices, columns), bins - 1, np.int64)
     for price in range(prices):
-        from_first, to_last, anywhere = price, prices + price, 2 * prices + price
+        from_first = price
+        to_last = prices + price
+        anywhere = 2 * prices + price
         for column in range(columns):
             total = lowest = 0.0
             highest = best = -np.inf

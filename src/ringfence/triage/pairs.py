@@ -43,7 +43,8 @@ def service(destination: str | None, port: int | None) -> str:
 
 
 def _candidate(comparison: Comparison, group: pl.DataFrame, entries: pl.DataFrame) -> Candidate:
-    lead, sources = group.row(0, named=True), group["source"].to_list()
+    lead = group.row(0, named=True)
+    sources = group["source"].to_list()
     entries = entries.join(group.select(*PAIR, "usual"), on=PAIR, nulls_equal=True)
     figure = pl.col("flows" if lead["measure"] == "hourly" else lead["measure"])
     # A day's bytes are compared with a day's, so an hour with a fair part of them counts.
@@ -63,10 +64,12 @@ def _with_their_edges(entries: pl.DataFrame, figure: pl.Expr, bar: pl.Expr) -> p
 
 
 def _in_words(comparison: Comparison, lead: Row, sources: list[str]) -> tuple[str, str]:
-    who, target = spell(sources[0]), service(lead["destination"], lead["port"])
+    who = spell(sources[0])
+    target = service(lead["destination"], lead["port"])
     up_to = ""
     if len(sources) > 1:
-        who, up_to = f"{len(sources)} sources ({first_few([*map(spell, sources)], 2)}) each", "up to "
+        who = f"{len(sources)} sources ({first_few([*map(spell, sources)], 2)}) each"
+        up_to = "up to "
     usual = max(lead["own"] or 0, lead["peers"])
     whose = "this pair had at most" if usual == lead["own"] else "the busier pairs had"
     hourly, daily = (" in an hour", " in a day") if comparison.has_times else ("", "")

@@ -35,7 +35,8 @@ def find_candidates(reading: Reading, survey: Survey, job: Job) -> list[Candidat
     if past := reading.model.past:
         sample = survey.sample.rows
         found += _of_hosts(reading, survey, past, job)
-        rules, seconds = reading.model.rules.boxes, _span(reading.seconds(sample))
+        rules = reading.model.rules.boxes
+        seconds = _span(reading.seconds(sample))
         found += find_surges(rules.schema, past, sample, survey.heard, seconds, _crowds_of_alerts(rules, past, sample))
     found += find_rows(reading, survey, found)
     return [_fit_for_sql(candidate, survey) for candidate in found]

@@ -27,7 +27,9 @@ _FEWEST_IN_A_CROWD = 3
 
 def find_rows(reading: Reading, survey: Survey, others: list[Candidate]) -> list[Candidate]:
     """The incidents of severe rows that none of the `others` holds, most severe first."""
-    model, sample, severe = reading.model, survey.sample.rows, survey.severe
+    model = reading.model
+    sample = survey.sample.rows
+    severe = survey.severe
     least = reading.least_severity(survey.rows)
     if model.has_detector and (found := _by_the_detector(model, sample, least)):
         severe = severe.merge(found)
@@ -39,9 +41,11 @@ def find_rows(reading: Reading, survey: Survey, others: list[Candidate]) -> list
     if not is_listed.any():
         return []
 
-    rows, accounts = severe.rows.filter(is_listed), accounts.filter(is_listed)
+    rows = severe.rows.filter(is_listed)
+    accounts = accounts.filter(is_listed)
     describer = Describer([*model.rules.schema.features, *_who(reading, sample)], rows, sample)
-    waiting, candidates = np.ones(rows.height, bool), list[Candidate]()
+    waiting = np.ones(rows.height, bool)
+    candidates = list[Candidate]()
     importance = pl.len().over("group").log10() + pl.col("powers").clip(upper_bound=log10(HIGHEST_TIMES))
     while waiting.any() and len(candidates) < MOST_ROW_INCIDENTS:
         lead = (
@@ -75,7 +79,8 @@ def _grouped(severe: Severe, least: float, rows: int, lists_all: bool) -> pl.Dat
 
     An entity's alerts add up, and if they are severe together, `who` names it. Other rows are grouped by their cause.
     """
-    severity, is_entity = pl.col("severity"), pl.col("who").is_not_null()
+    severity = pl.col("severity")
+    is_entity = pl.col("who").is_not_null()
     accounts = _with_entities(severe)
     add_up = (severity.sum().over("key") >= least) & (pl.len().over("key") > 1)
     accounts = accounts.with_columns(who=pl.when(add_up).then("who"))
@@ -83,7 +88,8 @@ def _grouped(severe: Severe, least: float, rows: int, lists_all: bool) -> pl.Dat
     accounts = accounts.with_columns(group=pl.when(is_entity).then("key").otherwise(cause))
 
     # Rows that break a guard lie in no box, so the search for surges cannot see that they are many.
-    size, worst = pl.len().over("group"), severity.max().over("group")
+    size = pl.len().over("group")
+    worst = severity.max().over("group")
     times_expected = size / rows * 10 ** severity.min().over("group")
     is_crowd = (pl.col("rule") == GUARDED) & (size >= _FEWEST_IN_A_CROWD) & (times_expected >= TIMES_EXPECTED)
     powers = pl.when(is_crowd).then(times_expected.log10()).otherwise(0).clip(worst - least + RARER)
@@ -139,7 +145,8 @@ def _by_the_detector(model: Model, rows: pl.DataFrame, least: float) -> Severe |
 
 def _who(reading: Reading, sample: pl.DataFrame) -> list[Feature]:
     """The addresses and entities, which tell a few rows from the rest better than any measure does."""
-    model, ends = reading.model, reading.meter.columns if reading.meter else {}
+    model = reading.model
+    ends = reading.meter.columns if reading.meter else {}
     names = dict.fromkeys([*(ends[end] for end in ("source", "destination") if end in ends), *reading.entities])
     known = model.rules.schema.names
     usable = (name for name in names if name in sample and name not in known)

@@ -83,7 +83,8 @@ def _acting_together(rows: list[Row]) -> list[list[Row]]:
 
 
 def _candidate(comparison: Comparison, group: list[Row], entries: pl.DataFrame) -> Candidate:
-    lead, sources = max(group, key=lambda row: row["value"]), [row["source"] for row in group]
+    lead = max(group, key=lambda row: row["value"])
+    sources = [row["source"] for row in group]
     entries = entries.filter(pl.col("source").is_in(sources))
     ends: dict[End, list] = {"source": sources}
     before = sum(row["before"] for row in group)
@@ -94,7 +95,8 @@ def _candidate(comparison: Comparison, group: list[Row], entries: pl.DataFrame) 
         other_ends: tuple[End, ...] = ("destination", "port")
         ends |= {end: values for end in other_ends if (values := dominant(odd, end, weight))}
         is_selected = pl.all_horizontal(pl.col(end).is_in(values) for end, values in ends.items())
-        entries, odd = entries.filter(is_selected), odd.filter(is_selected)
+        entries = entries.filter(is_selected)
+        odd = odd.filter(is_selected)
         before = comparison.past.pairs.filter(is_selected)["flows"].sum() if len(ends) > 1 else before
     stretch, expected = comparison.narrowed(entries, odd, before)
     claim, usual = _in_words(comparison, group, lead)

@@ -64,7 +64,9 @@ class _Finder:
     """Takes the best box, judges it, removes its rows, and repeats. Each new row stands for `weight` rows."""
 
     def __init__(self, schema: Schema, past: Past, new: np.ndarray, weight: float, seconds: float) -> None:
-        self.past, self.weight, self.seconds = past, weight, seconds
+        self.past = past
+        self.weight = weight
+        self.seconds = seconds
         self.split = past.sample.height
         self.columns = binned(schema.features, schema.encode(past.sample), new)
         self.search = Search(self.columns, self.split)
@@ -72,7 +74,8 @@ class _Finder:
         self.clumping = 1.0 if past.seconds is None else clumping(self.columns, past.seconds)
 
     def surges(self, guides: np.ndarray | None = None) -> Iterator[Candidate]:
-        search, rejected = self.search, 0
+        search = self.search
+        rejected = 0
         while rejected < _MOST_REJECTED and min(search.sizes):
             if guides is not None and (guides & search.remaining)[self.split :].sum() < FEWEST_SUSPECTS:
                 return

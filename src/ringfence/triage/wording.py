@@ -17,7 +17,8 @@ def incident_of(number: int, candidate: Candidate, index: int, evidence: Evidenc
     """`index` is the candidate's place in the `evidence`."""
     rows = evidence.size(index)
     first, last = map(as_date, evidence.span(index))
-    sources, targets = evidence.busiest(index, "source"), evidence.busiest(index, "destination")
+    sources = evidence.busiest(index, "source")
+    targets = evidence.busiest(index, "destination")
     service = _service(candidate, index, evidence, meter)
     return Incident(
         incident=number,

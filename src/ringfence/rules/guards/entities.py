@@ -66,7 +66,8 @@ class OwnLimit(msgspec.Struct, frozen=True, tag="own limit", tag_field="kind", f
         return view.number(self.column) > limits[lookup.places(view.hashes(self.entity))]
 
     def accounts(self, view: View) -> pl.DataFrame:
-        lookup, values = view.lookups[self.key], view.number(self.column)
+        lookup = view.lookups[self.key]
+        values = view.number(self.column)
         own = lookup.table[lookup.places(view.hashes(self.entity))]
         who = f"; {spell_name(self.entity)} " + texts(view.column(self.entity))
         if self.clock:
@@ -114,7 +115,8 @@ class FirstUse(msgspec.Struct, frozen=True, tag="first use", tag_field="kind", f
 
     def broken(self, view: View) -> np.ndarray:
         lookup = lookup_in(view.lookups, self.key)
-        hashes, values = view.hashes(self.entity), entity_keys(view.column(self.column))
+        hashes = view.hashes(self.entity)
+        values = entity_keys(view.column(self.column))
         is_new = find(lookup.pairs, pair_hashes(hashes, values)) < 0
         return is_new & (lookup.places(hashes) >= 0) & values.is_not_null().to_numpy()
 
@@ -156,7 +158,8 @@ class Repeats(msgspec.Struct, frozen=True, tag="repeats", tag_field="kind", forb
         return view.number(REPEATS) > self.most
 
     def accounts(self, view: View) -> pl.DataFrame:
-        counts, entity = view.number(REPEATS), self.columns[0]
+        counts = view.number(REPEATS)
+        entity = self.columns[0]
         who = f"{spell_name(entity)} " + texts(view.column(entity))
         rest = ": this row repeats an earlier one of " + who + f"; the baseline allows at most {self.most} alike"
         severity = -log10(self.breached) + np.log10(counts - self.most)

@@ -53,7 +53,8 @@ def _first_of_each_row(accounts: pl.DataFrame) -> pl.DataFrame:
 
 def allowing(guards: Sequence[Guard], view: View) -> tuple[list[Guard], dict[str, Lookup]]:
     """Guards and lookups that these rows pass."""
-    wider, lookups = list(guards), dict(view.lookups)
+    wider = list(guards)
+    lookups = dict(view.lookups)
     for at, guard in enumerate(guards):
         if (rows := np.flatnonzero(guard.broken(view))).size:
             wider[at], lookup = guard.allowing(view.take(rows))

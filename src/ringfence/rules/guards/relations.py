@@ -76,7 +76,8 @@ class Relation(msgspec.Struct, frozen=True, tag="relation", tag_field="kind", fo
         relation = self
         while (broken := np.flatnonzero(relation.broken(view))).size:
             row = view.take(broken[:1])
-            result, plain = float(row.number(self.result)[0]), float(self._plain(row)[0])
+            result = float(row.number(self.result)[0])
+            plain = float(self._plain(row)[0])
             if self.is_measured:
                 change: dict[str, Any] = {"slack": _slack_for(result - self.factors[0] * plain - self.offset)}
             elif plain and np.isfinite(plain):
