@@ -27,7 +27,7 @@ def measure_call(job, size, warm_up_size):
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
         before, start = _peak(), time.perf_counter()
         result = call()
-        times, added = [time.perf_counter() - start], _peak() - before
+        times, added = [time.perf_counter() - start], max(_peak() - before, 0)
         while (turn := time.perf_counter()) - start < PATIENCE:
             call()
             times.append(time.perf_counter() - turn)
