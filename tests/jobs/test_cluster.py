@@ -167,7 +167,7 @@ def test_a_worker_killed_midway_loses_and_repeats_no_row(client, logs, model, tm
     class Fatal(Model):
         """Kills the first worker to reach the last file, once other files have been checked."""
 
-        def check(self, rows, **options):
+        def verdicts_and_accounts(self, rows, **options):
             if rows.height == 2080 and not killed.exists():
                 deadline = time.monotonic() + 20
                 while not checked.exists() and time.monotonic() < deadline:
@@ -175,7 +175,7 @@ def test_a_worker_killed_midway_loses_and_repeats_no_row(client, logs, model, tm
                 killed.write_text(str(os.getpid()))
                 os.kill(os.getpid(), signal.SIGKILL)
             checked.touch()
-            return super().check(rows, **options)
+            return super().verdicts_and_accounts(rows, **options)
 
     workers = set(client.run(os.getpid).values())
     check_files(model, logs, tmp_path / "here.parquet")

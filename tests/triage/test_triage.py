@@ -50,6 +50,7 @@ def test_the_detector_finds_a_row_that_the_rules_allow():
     price = random.uniform(0, 100, 4000)
     line = pl.DataFrame({"price": price, "tax": price / 5 + random.normal(0, 0.02, 4000)})
     model = rf.fit(line[:3000])
+    model = model.with_rules(model.rules.boxes)  # A guard would follow the line.
     off_the_line = pl.DataFrame({"price": np.linspace(5, 95, 50)}).with_columns(tax=pl.col("price") / 5 + 1.5)
     allowed = off_the_line.filter(~model.rules.is_anomaly(off_the_line))
     later = pl.concat([line[3000:], allowed.head(1)])
