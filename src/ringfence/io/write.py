@@ -195,16 +195,18 @@ def _write_row_groups(batches: Frames, path: Path) -> None:
     """One Parquet file of batches that have the same columns. Polars cannot add to a file, so PyArrow writes it."""
     from pyarrow.parquet import ParquetWriter
 
-    tables = map(_as_arrow, batches)
+    tables: Iterator[Any] = map(_as_arrow, batches)
     first = next(tables)
     schema = first.schema
+    tables = chain(iter([first]), tables)
+    del first  # or it would stay in memory until the last table is written
     # Measurements seldom repeat, and trying a dictionary on them only takes time.
     repeating = [column.name for column in schema if column.type not in ("float", "double")]
     with (
         path.open("wb") as file,
         ParquetWriter(file, schema, compression="zstd", compression_level=1, use_dictionary=repeating) as writer,
     ):
-        deque(map_behind(writer.write_table, chain([first], tables)), maxlen=0)
+        deque(map_behind(writer.write_table, tables), maxlen=0)
 
 
 def _as_arrow(batch: pl.DataFrame) -> Any:
