@@ -1,5 +1,6 @@
 """The guards of a fit: relations, the calendar, and the entities' pasts."""
 
+from ringfence.data.columns import IGNORED
 from ringfence.fitting.baseline import Baseline
 from ringfence.fitting.calendar import clock_of, find_calendar
 from ringfence.fitting.entities import learn_entities
@@ -31,7 +32,7 @@ def with_guards(
     guards: list[Guard] = []
     if found:
         guards += find_relations(baseline.schema, baseline.schema.encode(baseline.rows), _FOR_RELATIONS * rate)
-    if found and clock and timeline and baseline.left_out.get(clock.column) != "ignored as asked":
+    if found and clock and timeline and baseline.left_out.get(clock.column) != IGNORED:
         guards += find_calendar(clock, timeline.times, _FOR_CALENDAR * rate)
     share = float(rules.changed(guards=guards).breaks_a_guard(baseline.rows).mean()) if guards else 0.0
     if not entities:

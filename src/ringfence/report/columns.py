@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 
-from ringfence.data.columns import IGNORED
 from ringfence.data.names import match_names, role
-from ringfence.model import Model
-from ringfence.triage.survey import Reading
+from ringfence.triage.survey import Reading, ignored_columns
 
 _IDENTIFYING = ("id", "time", "address", "source port")
 _MOST_IDENTIFYING = 6
@@ -49,9 +47,3 @@ class Identity:
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys(filter(None, [self.clock, *self.parties, *self.others])))
-
-
-def ignored_columns(model: Model) -> list[str]:
-    """The columns that the user kept out of the fit, and so out of the page."""
-    left_out = model.summary.left_out if model.summary else {}
-    return [name for name, reason in left_out.items() if reason == IGNORED]

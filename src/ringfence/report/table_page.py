@@ -15,7 +15,6 @@ from ringfence.io.sources import paths_in
 from ringfence.jobs.batches import Job
 from ringfence.labels import Label
 from ringfence.model import Model
-from ringfence.report.columns import ignored_columns
 from ringfence.report.incidents import incident_views, without_times
 from ringfence.report.page import render_page
 from ringfence.report.portraits import portrait
@@ -27,7 +26,7 @@ from ringfence.report.survey import Scope, Survey
 from ringfence.report.training import are_training_rows
 from ringfence.triage import Triage, job_of, triage_job
 from ringfence.triage.clock import length
-from ringfence.triage.survey import Reading
+from ringfence.triage.survey import Reading, ignored_columns
 
 _SCRIPTS = "ticks", "timeline", "search", "exports", "marks", "rows"
 _MOST_PARTIES = 8  # in each column

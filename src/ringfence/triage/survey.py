@@ -8,6 +8,7 @@ import polars as pl
 import polars.selectors as cs
 
 from ringfence.checking.mute import Mutes
+from ringfence.data.columns import IGNORED
 from ringfence.data.names import match_names
 from ringfence.io.read import Batch
 from ringfence.jobs.batches import Place
@@ -26,6 +27,12 @@ _MOST_SEVERE = 500
 _SEED = np.random.SeedSequence(0)
 
 
+def ignored_columns(model: Model) -> list[str]:
+    """The columns that the user kept out of the fit."""
+    left_out = model.summary.left_out if model.summary else {}
+    return [name for name, reason in left_out.items() if reason == IGNORED]
+
+
 @dataclass(frozen=True)
 class Reading:
     """How each pass sees a batch. An input of less than `fewest_rows` is judged as if it had so many."""
@@ -42,8 +49,7 @@ class Reading:
     @property
     def meter(self) -> Meter | None:
         """The model's, without the columns that the user had it ignore."""
-        left_out = self.model.summary.left_out if self.model.summary else {}
-        return shown(self.model.meter, [name for name, reason in left_out.items() if reason == "ignored as asked"])
+        return shown(self.model.meter, ignored_columns(self.model))
 
     @property
     def clock(self) -> str | None:
